@@ -1,0 +1,1 @@
+"""Hold LLM agents to written procedures."""

@@ -1,0 +1,1 @@
+"""Syntax tree to program: names resolved, templates expanded, one minimal automaton per rule."""

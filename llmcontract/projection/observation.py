@@ -1,0 +1,19 @@
+"""One thing that happened in a conversation, in no provider's format."""
+
+from typing import Any, Literal, NamedTuple
+
+Source = Literal["user", "assistant", "call", "result", "error"]
+
+
+class Observation(NamedTuple):
+    source: Source
+    text: str = ""  # of a turn; of a result, raw; of a call, the text of the message that carries it
+    tool: str = ""  # of a call; of a result too, where the log names it
+    args: Any = None  # of a call: a mapping, or the JSON text as the model wrote it
+    id: str | None = None  # ties a result to its call
+    calls: int = 1  # how many calls the call's message holds
+    at: float | None = None  # epoch seconds
+    message_index: int = 0  # position in the log's own list of messages
+    call_index: int = 0  # position of a call in its message
+    reading: str | None = None  # of a user turn whose consent is already known, such as a pressed button
+    refused: bool = False  # a guard of ours refused this call, so it never ran
