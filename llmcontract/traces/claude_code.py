@@ -1,0 +1,162 @@
+"""Claude Code's transcripts and `stream-json` output, which is also what the Claude Agent SDK yields."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from llmcontract.traces.conversation import Transcript, Turn
+from llmcontract.traces.messages.content import Content
+from llmcontract.traces.reader import PartFormat
+from llmcontract.traces.values import Json, first, name_of, plain, seconds
+
+_TAGS = (
+    "system-reminder|task-notification|teammate-message|user-prompt-submit-hook|ide_opened_file|ide_selection"
+    "|ide_diagnostics|local-command-(?:stdout|stderr|caveat)|command-(?:name|message|args)|bash-(?:input|stdout|stderr)"
+)
+_INJECTED = re.compile(rf"<({_TAGS})(?=[\s>]).*?(?:</\1>|\Z)", re.DOTALL)
+_COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)")
+_NOTICES = (
+    "[Request interrupted by user",
+    "This session is being continued from a previous conversation",
+    "Caveat: The messages below were generated",
+    "Stop hook feedback:",
+)
+_NOT_TYPED = ("isMeta", "isCompactSummary", "isSynthetic", "isVisibleInTranscriptOnly", "sourceToolUseID")
+_OTHER_LINES = ("system", "result", "stream_event", "attachment", "progress", "queue-operation", "rate_limit_event")
+_SDK_ROLES = {"UserMessage": "user", "AssistantMessage": "assistant"}
+
+
+def is_line(value: Json) -> bool:
+    kind = value.get("type")
+    if kind in ("user", "assistant"):
+        return isinstance(value.get("message"), dict) and "content" in value["message"]
+    if kind in ("summary", "file-history-snapshot"):
+        return "leafUuid" in value or "messageId" in value
+    return kind in _OTHER_LINES and ("sessionId" in value or ("session_id" in value and "content" not in value))
+
+
+def _is_bookkeeping(value: Json) -> bool:
+    """Each release adds kinds of line, and none but `user` and `assistant` has held a message."""
+    return isinstance(value.get("type"), str) and value["type"] not in ("user", "assistant") and "role" not in value
+
+
+def line_of(message: Any) -> Json | None:
+    """The line behind one of the SDK's message objects."""
+    for kind in type(message).__mro__:
+        if kind.__module__.startswith(("claude_agent_sdk", "claude_code_sdk")):
+            if kind.__name__ in _SDK_ROLES:
+                fields = plain(message)
+                return {**fields, "type": _SDK_ROLES[kind.__name__], "message": fields}
+            if kind.__name__.endswith(("Message", "Event")):
+                return {"type": "system"}
+    return None
+
+
+class Session:
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self._turns: dict[str, Turn] = {}  # by message id: each block of a message has a line of its own
+        self._seen: set[tuple[str, Any]] = set()  # progress lines repeat a subagent's calls and results
+        self._messages = 0
+
+    def add(self, line: Json) -> None:
+        kind = line["type"]
+        if kind == "progress" and isinstance(inner := (line.get("data") or {}).get("message"), dict) and is_line(inner):
+            self.add({**inner, "isSidechain": True})
+        elif kind == "attachment" and _is_queued_prompt(line.get("attachment")):
+            self.add(
+                {**line, **line["attachment"], "type": "user", "message": {"content": line["attachment"]["prompt"]}}
+            )
+        elif kind == "system":
+            self.transcript.note("model", line.get("model"))
+        elif kind in ("user", "assistant"):
+            self._add_message(line, line["message"])
+
+    def _add_message(self, line: Json, message: Json) -> None:
+        transcript = self.transcript
+        transcript.at = seconds(line.get("timestamp")) or transcript.at
+        content = Content(message["content"])
+        content.calls = [call for call in content.calls if self._is_new("call", call.id)]
+        content.results = [result for result in content.results if self._is_new("result", result[0])]
+        id = name_of(message.get("id"))
+        turn = self._turns.get(id)
+        transcript.position = turn.position if turn else self._messages
+        self._messages += turn is None
+        # A subagent's calls are the agent's. Its prompt is not the user's, and the user does not see its text.
+        delegated = line.get("isSidechain") or line.get("parent_tool_use_id")
+        if line["type"] == "user":
+            typed = not delegated and _was_typed(line)
+            content.texts = [text for text in map(_spoken, content.texts) if text and typed]
+            if content.texts or content.results or content.calls or (content.has_media and typed):
+                content.write_user(transcript)
+            return
+        if delegated or message.get("model") == "<synthetic>":
+            content.texts = []
+        else:
+            transcript.note("model", message.get("model"))
+        if turn and content.text and turn.text.endswith(content.text):  # written again with one more block
+            content.texts = []
+        turn = content.write_assistant(transcript, turn)
+        if id:
+            self._turns[id] = turn
+
+    def _is_new(self, kind: str, id: Any) -> bool:
+        """Only the API's own ids are sure to be unique."""
+        if not name_of(id).startswith("toolu_"):
+            return True
+        new = (kind, id) not in self._seen
+        self._seen.add((kind, id))
+        return new
+
+
+def _is_queued_prompt(attachment: Any) -> bool:
+    """What the user typed while the agent was working."""
+    return (
+        isinstance(attachment, dict)
+        and attachment.get("type") == "queued_command"
+        and attachment.get("commandMode", "prompt") == "prompt"
+    )
+
+
+def _was_typed(line: Json) -> bool:
+    origin = line.get("origin")
+    return not any(map(line.get, _NOT_TYPED)) and (not isinstance(origin, dict) or origin.get("kind") == "human")
+
+
+def _spoken(text: str) -> str:
+    if text.startswith(_NOTICES):
+        return ""
+    if text.startswith("<command-message>"):  # a slash command that prompts the model, as against a local one
+        return " ".join(_COMMAND.findall(text)).strip()
+    spoken, injected = _INJECTED.subn("", text)
+    return spoken.strip() if injected else text
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self._sessions: list[Session] = []
+        self._by_id: dict[str, Session] = {}
+        self._by_line: dict[str, Session] = {}
+        self._current: Session | None = None
+
+    def add(self, part: Json, envelope: Json) -> None:
+        id, uuid = name_of(first(part, "sessionId", "session_id")), name_of(part.get("uuid"))
+        if part["type"] in ("summary", "file-history-snapshot"):
+            return
+        # A resumed session has a new id, and goes on from a line of the old one.
+        session = self._by_id.get(id) if id else self._current
+        session = session or self._by_line.get(name_of(part.get("parentUuid")))
+        if session is None:
+            session = Session(Transcript("claude-code", id))
+            self._sessions.append(session)
+        self._current = self._by_id[id] = session
+        if self._by_line.get(uuid) is not session:
+            session.add(part)
+        if uuid:
+            self._by_line[uuid] = session
+
+    def finish(self) -> Iterable[Transcript]:
+        return [session.transcript for session in self._sessions if session.transcript.entries]
+
+
+CLAUDE_CODE = PartFormat("claude-code", is_line, _Gatherer, _is_bookkeeping)

@@ -1,0 +1,185 @@
+"""A conversation as we hand it out, and the transcript that readers write it into."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from llmcontract.errors import LogError
+from llmcontract.projection.observation import Observation
+from llmcontract.traces.values import Json, json_text, name_of, result_text, scalars
+
+MAX_CALLS_PER_MESSAGE = 1_000
+MAX_ARGUMENT_DEPTH = 100  # arguments leave the reader as they are, to code that may recurse
+
+_FAILURE = re.compile(r"Error\b|An error occurred while running the tool")
+
+
+class Conversation(NamedTuple):
+    file: str  # as the user named it
+    index: int  # type: ignore[assignment]  # position in its file
+    id: str
+    format: str
+    meta: dict[str, Any]
+    observations: list[Observation]
+    lacks: frozenset[str]  # of "user", "assistant", "arguments", "results" and "time"
+
+    def placed(self, offset: int) -> "Conversation":
+        """This conversation of a batch, numbered as in its file. One that the log does not name takes its index."""
+        return self._replace(index=self.index + offset, id=self.id or str(self.index + offset))
+
+
+class Call(NamedTuple):
+    tool: Any
+    args: Any
+    id: Any = None
+    refused: bool = False
+
+
+class Turn:
+    """An assistant message. It stays open because some logs spread one message over several records."""
+
+    __slots__ = ("at", "calls", "position", "text", "waiting")
+
+    def __init__(self, position: int, at: float | None) -> None:
+        self.text = ""
+        self.position = position
+        self.at = at
+        self.calls: list[tuple[str, Any, str, int, bool]] = []  # tool, arguments, id, position, refused
+        self.waiting: dict[str, str] = {}  # id to tool, of the calls that have no result yet
+
+
+class Transcript:
+    """Collects what a reader finds, and pairs results with calls where the log has no ids.
+
+    A reader sets `position` and `at` before each message.
+    """
+
+    def __init__(self, format: str = "", id: str = "", meta: Json | None = None) -> None:
+        self.format = format
+        self.id = id
+        self.meta = meta or {}
+        self.lacks: set[str] = set()  # what the reader knows to be missing, beyond what the content shows
+        self.position = 0
+        self.at: float | None = None
+        self.entries: list[Observation | Turn] = []
+        self._open: dict[str, Turn] = {}
+        self._latest: Turn | None = None  # the last message that made calls
+        self._unnamed: dict[tuple[int, str], int] = {}  # results with no id and no call, by message and tool
+
+    def note(self, key: str, value: Any) -> None:
+        """Metadata, of which the first value stays."""
+        if value and key not in self.meta:
+            self.meta[key] = value
+
+    def user(self, text: str, reading: str | None = None) -> None:
+        if not isinstance(text, str):
+            raise LogError("a user's text is not a string")
+        self.entries.append(Observation("user", text, "", None, None, 1, self.at, self.position, 0, reading))
+
+    def assistant(self, text: str, calls: Sequence[Call] = (), turn: Turn | None = None) -> Turn:
+        """An assistant message, or more of the message `turn`."""
+        if not isinstance(text, str):
+            raise LogError("an assistant's text is not a string")
+        if turn is None:
+            turn = Turn(self.position, self.at)
+            self.entries.append(turn)
+        if text and not text.isspace():
+            turn.text = f"{turn.text}\n{text}" if turn.text else text
+        for tool, args, id, refused in calls:
+            if not tool or not isinstance(tool, str):
+                raise LogError("a tool call has no name")
+            if len(turn.calls) >= MAX_CALLS_PER_MESSAGE:
+                raise LogError(f"a message makes more than {MAX_CALLS_PER_MESSAGE:,} calls, which is the limit")
+            id = name_of(id)
+            if not id or id in turn.waiting:
+                id = made_up_id(tool, sum(call[0] == tool for call in turn.calls))
+            turn.calls.append((tool, args if isinstance(args, str) else _arguments(args), id, self.position, refused))
+            turn.waiting[id] = tool
+            self._open[id] = self._latest = turn
+        return turn
+
+    def result(self, id: Any, output: Any, failed: bool | None = None, tool: Any = "") -> None:
+        """`failed` is None where the format has no flag for it: then the text decides."""
+        text = result_text(output)
+        if failed is None:
+            failed = _FAILURE.match(text) is not None
+        id, tool = name_of(id), name_of(tool)
+        if id not in self._open:
+            id = self._guess_call(id, tool)
+        if (turn := self._open.pop(id, None)) is not None:
+            tool = turn.waiting.pop(id)
+        source = "error" if failed else "result"
+        self.entries.append(Observation(source, text, tool, None, id or None, 1, self.at, self.position))  # type: ignore[arg-type]
+
+    def _guess_call(self, id: str, tool: str) -> str:
+        """Without ids, results come in the order of their calls."""
+        for candidate, name in self._latest.waiting.items() if self._latest else ():
+            if tool in ("", name) and (not id or is_made_up(candidate, name)):
+                return candidate
+        if id or not tool:
+            return id
+        # The call was in a message that another transcript read, as happens live.
+        earlier = self._unnamed.get((self.position, tool), 0)
+        self._unnamed[self.position, tool] = earlier + 1
+        return made_up_id(tool, earlier)
+
+    def observations(self) -> list[Observation]:
+        found = []
+        for entry in self.entries:
+            if not isinstance(entry, Turn):
+                found.append(entry)
+                continue
+            text, at, count = entry.text, entry.at, len(entry.calls)
+            if text:
+                found.append(Observation("assistant", text, "", None, None, 1, at, entry.position))
+            for index, (tool, args, id, position, refused) in enumerate(entry.calls):
+                found.append(Observation("call", text, tool, args, id, count, at, position, index, None, refused))
+        return found
+
+    def conversation(self, file: str, index: int) -> Conversation:
+        observations = self.observations()
+        lacks = self.lacks | _missing_from(observations)
+        if self.at is None:
+            lacks.add("time")
+        elif observations and observations[0].at is None:  # the log's first lines have no time: they take the next one
+            start = next((seen.at for seen in observations if seen.at is not None), self.at)
+            observations = [seen._replace(at=start) if seen.at is None else seen for seen in observations]
+        return Conversation(file, index, self.id, self.format, scalars(self.meta), observations, frozenset(lacks))
+
+
+def made_up_id(tool: str, earlier: int) -> str:
+    """Depends only on the call's own message, so that a result read on its own arrives at the same id."""
+    return f"{tool}#{earlier}"
+
+
+def is_made_up(id: str | None, tool: str) -> bool:
+    return id is None or id.startswith(tool + "#")
+
+
+def _arguments(args: Any) -> Any:
+    if args is None:
+        return None
+    level = [args]
+    for _ in range(MAX_ARGUMENT_DEPTH + 1):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+        if not level:
+            return args if isinstance(args, Mapping) else json_text(args)
+    raise LogError(f"a call's arguments are nested more than {MAX_ARGUMENT_DEPTH} deep, which is the limit")
+
+
+def _missing_from(observations: list[Observation]) -> set[str]:
+    sources = {seen.source for seen in observations}
+    calls = [seen for seen in observations if seen.source == "call"]
+    missing = set() if "user" in sources else {"user"}
+    if any(call.args is None for call in calls):
+        missing.add("arguments")
+    # A log that stops at its first calls has had no chance to show a result.
+    went_on = calls and observations[-1] is not calls[calls[0].calls - 1]
+    if went_on and sources.isdisjoint(("result", "error")) and not all(call.refused for call in calls):
+        missing.add("results")
+    return missing

@@ -1,0 +1,121 @@
+"""Messages with a role and content: OpenAI Chat Completions, Anthropic Messages, and the many that follow them."""
+
+from typing import Any
+
+from llmcontract.errors import LogError
+from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.messages.content import Content
+from llmcontract.traces.values import Json, first, plain
+
+_BODIES = frozenset(("content", "parts", "tool_calls", "toolCalls", "function_call", "tool_call_id", "refusal"))
+_OTHER_CALLS = frozenset(
+    ("function_call", "toolCalls", "functionCall", "function_calls", "tool_call", "tool_use", "toolInvocations")
+)
+_ROLES = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "bot", "chatbot"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "toolresult"), "tool"),
+    **dict.fromkeys(("system", "developer"), "system"),
+}
+
+
+def is_message(value: Json) -> bool:
+    return isinstance(value.get("role"), str) and not _BODIES.isdisjoint(value)
+
+
+def role_of(name: Any) -> str:
+    role = _ROLES.get(name) or _ROLES.get(str(name).strip().lower())
+    if role is None:
+        raise LogError(f"the role {str(name)[:60]!r} is none of user, assistant, tool, system and developer")
+    return role
+
+
+def read_message(message: Json, transcript: Transcript) -> None:
+    role = role_of(message["role"])
+    body = message.get("content")
+    if body is None:
+        body = message.get("parts")
+    if role == "assistant":
+        _read_assistant(message, body, transcript)
+    elif role == "tool":
+        _read_result(message, body, transcript)
+    elif message.get("tool_calls"):
+        raise LogError("a tool call stands in a message that is not the assistant's")
+    elif role == "user":
+        if message.get("tool_call_id"):  # a result, for a model that has no tool role
+            _read_result(message, body, transcript)
+        elif isinstance(body, str):
+            transcript.user(body)
+        else:
+            _blocks(body, transcript).write_user(transcript)
+
+
+def _blocks(body: Any, transcript: Transcript) -> Content:
+    content = Content(body)
+    transcript.format = transcript.format or content.dialect
+    return content
+
+
+def _read_assistant(message: Json, body: Any, transcript: Transcript) -> None:
+    calls = [call_of(call) for call in message.get("tool_calls") or ()]
+    if not _OTHER_CALLS.isdisjoint(message) and not calls:
+        for key in sorted(_OTHER_CALLS.intersection(message)):
+            if found := message[key]:
+                calls += map(call_of, found if isinstance(found, list) else [found])
+    if calls and not transcript.format:
+        transcript.format = "openai-chat"
+    if "model" in message:
+        transcript.note("model", message["model"])
+    if body is None:
+        body = message.get("refusal") or (plain(message.get("audio")) or {}).get("transcript") or ""
+    if isinstance(body, str):
+        transcript.assistant(body, calls)
+        return
+    content = _blocks(body, transcript)
+    ids = [call.id for call in calls]  # gateways write a call both ways
+    content.calls = calls + [call for call in content.calls if call.id not in ids]
+    content.write_assistant(transcript)
+
+
+def call_of(call: Any) -> Call:
+    call = plain(call)
+    if not isinstance(call, dict):
+        raise LogError("a tool call is not an object")
+    id, function = call.get("id") or first(call, "call_id", "toolCallId"), plain(call.get("function"))
+    if isinstance(function, dict):
+        return Call(function.get("name"), function.get("arguments"), id)
+    if custom := call.get("custom"):
+        return Call(custom.get("name"), {"input": custom.get("input")}, id)
+    return Call(function or first(call, "name", "toolName"), first(call, "arguments", "args", "input"), id)
+
+
+def _read_result(message: Json, body: Any, transcript: Transcript) -> None:
+    id = message.get("tool_call_id") or first(message, "toolCallId", "call_id")
+    if isinstance(body, list) and any(isinstance(block, dict) and _is_result(block) for block in body):
+        Content(body).write_results(transcript)
+        return
+    failed = None
+    if (flag := first(message, "is_error", "isError", "error")) is not None:
+        failed = bool(flag)
+    elif message.get("status") == "error":
+        failed = True
+    transcript.result(id, body, failed, message.get("name") or first(message, "tool_name", "toolName"))
+
+
+def _is_result(block: Json) -> bool:
+    return block.get("type") in ("tool_result", "tool-result", "tool_call_response") or "toolResult" in block
+
+
+def is_completion(value: Json) -> bool:
+    choices = value.get("choices")
+    return isinstance(choices, list) and any(isinstance(c, dict) and ("message" in c or "delta" in c) for c in choices)
+
+
+def read_completion(completion: Json, transcript: Transcript) -> None:
+    chosen, *others = completion["choices"]
+    if "message" not in chosen:
+        raise LogError("this is one chunk of a streamed completion; join the chunks into a message first")
+    if any(first(other["message"], "tool_calls", "function_call") for other in others):
+        raise LogError("several choices of this completion may have run; give the message of the one that did")
+    transcript.note("model", completion.get("model"))
+    read_message({"role": "assistant", **plain(chosen["message"])}, transcript)

@@ -1,0 +1,123 @@
+"""Gemini contents, in camelCase or snake_case, and the events of ADK and the Gemini CLI that carry them."""
+
+from typing import Any
+
+from llmcontract.errors import LogError
+from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.messages.chat import role_of
+from llmcontract.traces.messages.content import Content
+from llmcontract.traces.values import Json, first, plain
+
+# The API wants an object, so its SDKs put any other result under one of these keys.
+_RESULT_KEYS = ("output", "result", "return_value", "error")
+
+
+def is_content(value: Json) -> bool:
+    parts = value.get("parts")
+    if not isinstance(parts, list) or "kind" in value:
+        return False
+    typed = any(isinstance(part, dict) and ("type" in part or "part_kind" in part) for part in parts)
+    return not typed and ("role" in value or (len(value) == 1 and all(isinstance(part, dict) for part in parts)))
+
+
+def read_content(message: Json, transcript: Transcript) -> None:
+    transcript.format = transcript.format or "gemini"
+    content = _content_of(message.get("parts") or ())
+    role = role_of(message.get("role") or ("model" if content.calls else "user"))
+    if role == "assistant" or content.calls:
+        content.write_assistant(transcript)
+    elif role != "user":
+        content.write_results(transcript)
+    elif not content.text.startswith("For context:"):  # how ADK retells another agent's turn
+        content.write_user(transcript)
+
+
+def _content_of(parts: Any) -> Content:
+    content = Content()
+    for part in map(plain, parts):
+        if isinstance(part, str):
+            content.add(part)
+        elif call := first(part, "functionCall", "function_call"):
+            call = plain(call)
+            content.calls.append(Call(call.get("name"), call.get("args") or {}, call.get("id")))
+        elif response := first(part, "functionResponse", "function_response"):
+            response = plain(response)
+            content.results.append((response.get("id"), *outcome_of(response.get("response")), response.get("name")))
+        elif code := first(part, "executableCode", "executable_code"):
+            content.calls.append(Call("code_execution", code))
+        elif ran := first(part, "codeExecutionResult", "code_execution_result"):
+            failed = ran.get("outcome") not in (None, "OUTCOME_OK")
+            content.results.append((None, ran.get("output"), failed, "code_execution"))
+        elif call := first(part, "toolCall", "tool_call"):  # a tool that the provider ran itself
+            content.calls.append(Call(_server_tool(call), call.get("args") or {}, call.get("id")))
+        elif response := first(part, "toolResponse", "tool_response"):
+            content.results.append((response.get("id"), response.get("response"), False, _server_tool(response)))
+        elif part.get("text") is not None and not part.get("thought"):
+            content.add({"type": "text", "text": part["text"]})
+    return content
+
+
+def _server_tool(part: Json) -> str:
+    kind = first(part, "toolType", "tool_type", "name") or ""
+    return str(getattr(kind, "value", kind)).lower()
+
+
+def outcome_of(response: Any) -> tuple[Any, bool]:
+    """A function's output, and whether it failed."""
+    if not isinstance(response, dict):
+        return response, False
+    failed = bool(response.get("error") or response.get("isError")) or response.get("status") == "error"
+    if len(response) == 1 and (key := next(iter(response))) in _RESULT_KEYS:
+        return response[key], failed
+    return response, failed
+
+
+def is_response(value: Json) -> bool:
+    candidates = value.get("candidates")
+    return isinstance(candidates, list) and any(isinstance(c, dict) and "content" in c for c in candidates)
+
+
+def read_response(response: Json, transcript: Transcript) -> None:
+    chosen, *others = (candidate.get("content") or {} for candidate in response["candidates"])
+    if any(_content_of(other.get("parts") or ()).calls for other in others):
+        raise LogError("several candidates of this response may have run; give the content of the one that did")
+    transcript.note("model", first(response, "modelVersion", "model_version"))
+    read_content({**chosen, "role": "model"}, transcript)
+
+
+def is_adk_event(value: Json) -> bool:
+    """An event, or the `LlmResponse` that it extends."""
+    content = value.get("content")
+    if isinstance(content, dict) and isinstance(content.get("parts"), list):
+        return not isinstance(value.get("author"), dict)
+    return "author" in value and ("invocation_id" in value or "invocationId" in value or "actions" in value)
+
+
+def read_adk_event(event: Json, transcript: Transcript) -> None:
+    transcript.format = transcript.format or "gemini"
+    transcript.note("model", first(event, "modelVersion", "model_version"))
+    content = event.get("content")
+    if content and not event.get("partial"):  # a later event repeats the partial ones whole
+        # An agent's event is never the user's turn, whatever role its content has.
+        read_content({**content, "role": "user" if event.get("author") == "user" else "model"}, transcript)
+
+
+def is_cli_message(value: Json) -> bool:
+    kinds = ("user", "gemini", "info", "warning", "error")
+    return value.get("type") in kinds and "content" in value and "timestamp" in value
+
+
+def read_cli_message(message: Json, transcript: Transcript) -> None:
+    transcript.format = transcript.format or "gemini"
+    body = message["content"]
+    content = _content_of(body if isinstance(body, list) else [body])
+    if message["type"] == "user":
+        content.write_user(transcript)
+    elif message["type"] == "gemini":
+        transcript.note("model", message.get("model"))
+        for call in message.get("toolCalls") or ():
+            content.calls.append(Call(call.get("name"), call.get("args") or {}, call.get("id")))
+            for _, output, failed, _ in _content_of(call.get("result") or ()).results:
+                failed = failed or call.get("status") in ("error", "cancelled")
+                content.results.append((call.get("id"), output, failed, call.get("name")))
+        content.write_assistant(transcript)

@@ -1,0 +1,63 @@
+"""LangChain messages, as `model_dump`, `messages_to_dict` and `dumpd` write them."""
+
+from llmcontract.errors import LogError
+from llmcontract.traces.conversation import Transcript
+from llmcontract.traces.messages import chat, responses
+from llmcontract.traces.messages.content import Content
+from llmcontract.traces.values import Json
+
+_KINDS = ("human", "ai", "tool", "system", "function", "chat", "remove")
+
+
+def _opened(value: Json) -> tuple[str, Json] | None:
+    """The kind of message, and its fields."""
+    kind, fields = value.get("type"), value
+    if kind == "constructor" and isinstance(value.get("id"), list) and value["id"]:
+        kind, fields = value["id"][-1], value.get("kwargs", {})
+    elif "data" in value and "content" not in value:
+        fields = value["data"]
+    if not isinstance(kind, str) or not isinstance(fields, dict) or "content" not in fields:
+        return None
+    kind = kind.removesuffix("Chunk").removesuffix("Message").lower()
+    return (kind, fields) if kind in _KINDS else None
+
+
+def is_message(value: Json) -> bool:
+    return _opened(value) is not None
+
+
+def read_message(message: Json, transcript: Transcript) -> None:
+    opened = _opened(message)
+    if opened is None:
+        raise LogError("this is not a LangChain message")
+    kind, fields = opened
+    transcript.format = transcript.format or "langchain"
+    if kind == "ai":
+        _read_ai(fields, transcript)
+    elif kind == "tool":
+        failed = fields["status"] == "error" if fields.get("status") else None
+        transcript.result(fields.get("tool_call_id"), fields["content"], failed, fields.get("name"))
+    elif kind != "remove" and (fields.get("additional_kwargs") or {}).get("lc_source") != "summarization":
+        chat.read_message({**fields, "role": fields["role"] if kind == "chat" else kind}, transcript)
+
+
+def _read_ai(fields: Json, transcript: Transcript) -> None:
+    about = fields.get("response_metadata") or {}
+    transcript.note("model", about.get("model_name") or about.get("model"))
+    calls = [*(fields.get("tool_calls") or ()), *(fields.get("invalid_tool_calls") or ())]
+    if not calls:  # older releases kept only the provider's own form
+        extra = fields.get("additional_kwargs") or {}
+        calls = extra.get("tool_calls") or ([extra["function_call"]] if extra.get("function_call") else [])
+    content, hosted = Content(), []
+    body = fields["content"]
+    for block in body if isinstance(body, list) else [body or ""]:
+        if isinstance(block, dict) and block.get("type") in responses.HOSTED:
+            hosted.append(block)
+        else:
+            content.add(block)
+    parsed = [chat.call_of(call) for call in calls]
+    ids = [call.id for call in parsed]  # the content repeats the calls as the provider wrote them
+    content.calls = parsed + [call for call in content.calls if call.id not in ids]
+    content.write_assistant(transcript)
+    for item in hosted:
+        responses.read_item(item, transcript)

@@ -1,0 +1,49 @@
+"""pydantic-ai's `ModelRequest` and `ModelResponse`."""
+
+from llmcontract.errors import LogError
+from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.messages.content import Content
+from llmcontract.traces.values import Json, plain, seconds
+
+
+def is_message(value: Json) -> bool:
+    return value.get("kind") in ("request", "response") and isinstance(value.get("parts"), list | tuple)
+
+
+def read_message(message: Json, transcript: Transcript) -> None:
+    transcript.format = transcript.format or "pydantic-ai"
+    transcript.note("model", message.get("model_name"))
+    answer = Content()
+    for part in map(plain, message["parts"]):
+        kind, id, tool = part["part_kind"], part.get("tool_call_id"), part.get("tool_name")
+        if message["kind"] == "request" and transcript.at is not None:
+            transcript.at = seconds(part.get("timestamp")) or transcript.at
+        if kind == "user-prompt":
+            items = [part["content"]] if isinstance(part["content"], str) else map(plain, part["content"])
+            texts = [item["content"] if _is_text_content(item) else item for item in items]
+            transcript.user("\n".join(text for text in texts if isinstance(text, str)))
+        elif kind == "text":
+            answer.add(part["content"])
+        elif kind.endswith("tool-call"):
+            args = part.get("args")
+            answer.calls.append(Call(tool, _legacy_arguments(args) or {}, id))
+        elif kind.endswith("tool-return") or (kind == "retry-prompt" and tool):  # other retries are about the output
+            failed = kind == "retry-prompt" or part.get("outcome") not in (None, "success")
+            if message["kind"] == "request":
+                transcript.result(id, part.get("content"), failed, tool)
+            else:
+                answer.results.append((id, part.get("content"), failed, tool))
+        elif tool and "args" in part:
+            raise LogError(f"a part of kind {kind[:60]!r} may be a tool call, and we cannot read it")
+    if message["kind"] == "response" or answer.calls:
+        answer.write_assistant(transcript)
+
+
+def _is_text_content(item: object) -> bool:
+    return isinstance(item, dict) and item.get("kind") == "text-content"
+
+
+def _legacy_arguments(args: object) -> object:
+    if isinstance(args, dict) and args.keys() in ({"args_json"}, {"args_dict"}):
+        return next(iter(args.values()))
+    return args

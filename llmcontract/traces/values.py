@@ -1,0 +1,141 @@
+"""Small conversions that every reader needs."""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from llmcontract.errors import LogError
+
+Json = dict[str, Any]
+
+MAX_META_CHARACTERS = 200  # a longer string is content, not something to group by
+
+# What a reader raises when a field has another type than its format says. They become a LogError at the boundary,
+# which spares each reader a check on every field.
+SHAPE_ERRORS = (TypeError, AttributeError, LookupError, ValueError, OverflowError, RecursionError)
+
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_MEDIA_PARTS = ("image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document")
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, LogError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return "JSON is nested too deeply"
+    if isinstance(error, KeyError):
+        return f"the field {error} is missing"
+    return f"a field has an unexpected type or value ({error})"
+
+
+def first(record: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first key that is present and not null."""
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            return value
+    return None
+
+
+def plain(value: Any) -> Any:
+    """An SDK's object as a dictionary. Objects inside a dataclass stay as they are until they are read."""
+    if isinstance(value, dict | str | list):
+        return value
+    if hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True, warnings=False)
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    return dict(value) if isinstance(value, Mapping) else value
+
+
+def unquoted(value: Any) -> Any:
+    """The JSON inside a string, however many times it was encoded. Anything else comes back as it is."""
+    while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            break
+    return value
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_jsonable)
+
+
+def _jsonable(value: Any) -> Any:
+    converted = plain(value)
+    return str(value) if converted is value else converted
+
+
+def result_text(value: Any) -> str:
+    """A tool's output as text: content parts joined, and anything structured as JSON."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    value = plain(value)
+    if isinstance(value, dict) and (_is_tool_output(value) or (len(value) == 2 and _part_text(value))):
+        value = value.get("content", [value])
+    if isinstance(value, list):
+        texts = [_part_text(plain(part)) for part in value]
+        if any(text is not None for text in texts) and all(isinstance(plain(part), dict) for part in value):
+            return "\n".join(json_text(p) if t is None else t for p, t in zip(value, texts, strict=True) if t != "")
+    return json_text(value)
+
+
+def _is_tool_output(value: Json) -> bool:
+    """Whether this is MCP's `CallToolResult`, which frameworks pass on whole."""
+    known = {"content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta", "resultType"}
+    content = value.get("content")
+    return value.keys() <= known and isinstance(content, list) and any(_part_text(part) for part in content)
+
+
+def _part_text(part: Any) -> str | None:
+    """The text of a content part, "" for media, and None for what is no content part."""
+    if not isinstance(part, dict):
+        return None
+    kind = part.get("type")
+    if kind == "resource" and isinstance(part.get("resource"), dict):
+        return str(part["resource"].get("text", ""))
+    if kind in _TEXT_PARTS and isinstance(part.get("text"), str):
+        return str(part["text"])
+    has_media = not part.keys().isdisjoint(("data", "source", "image_url", "image", "base64", "file_data", "file_id"))
+    return "" if kind in _MEDIA_PARTS and has_media else None
+
+
+def seconds(value: Any) -> float | None:
+    """Epoch seconds from ISO 8601 (UTC unless it says otherwise), or from a count of s, ms, µs or ns."""
+    if value is None:
+        return None
+    try:
+        if isinstance(value, str):
+            value = float(value) if value.replace(".", "", 1).isdigit() else datetime.fromisoformat(value)
+        if isinstance(value, datetime):
+            return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+        if isinstance(value, bool) or not math.isfinite(value):
+            return None
+        for unit in (1, 1e3, 1e6, 1e9):
+            if abs(value / unit) < 1e11:  # the year 5138: anything later was counted in a smaller unit
+                return float(value / unit)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    return None
+
+
+def scalars(record: Any) -> Json:
+    """The fields of a record that can serve as metadata."""
+    if not isinstance(record, dict):
+        return {}
+    return {
+        key: value
+        for key, value in record.items()
+        if (isinstance(value, int) and abs(value) < 2**63)
+        or (isinstance(value, float) and math.isfinite(value))
+        or (isinstance(value, str) and len(value) <= MAX_META_CHARACTERS)
+    }
+
+
+def name_of(value: Any) -> str:
+    """An id as text, or "" if the value cannot be one."""
+    return str(value) if isinstance(value, str | int) and not isinstance(value, bool) else ""

@@ -1,0 +1,270 @@
+"""The one way into people's own records: look for what a format recognises, wherever it stands."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from llmcontract.errors import LogError
+from llmcontract.traces import messages
+from llmcontract.traces.conversation import Transcript
+from llmcontract.traces.formats import FORMATS, MESSAGES, TABLE
+from llmcontract.traces.messages import responses
+from llmcontract.traces.reader import PartFormat, RecordFormat
+from llmcontract.traces.values import SHAPE_ERRORS, Json, explain, first, name_of, scalars, unquoted
+
+MAX_WRAPPER_DEPTH = 12
+_SAMPLED = 20  # elements of a list that decide whether it is a list of parts
+
+_REQUESTS = ("request", "input", "inputs", "prompt", "contents", "body", "params", "responses_create_params", "kwargs")
+_RESPONSES = ("response", "output", "outputs", "completion", "result", "reply", "answer", "new_items", "new_messages")
+_ONE_REPLY = re.compile("response|output|completion|result|reply|answer|assistant|^message$", re.IGNORECASE)
+# Messages under these keys did not happen: they instruct the model, or say what it should have done.
+_NOT_HISTORY = re.compile(
+    "tools$|functions$|system_?instruction|initial_state$|expected|reference|ground_truth|evaluation_criteria$",
+    re.IGNORECASE,
+)
+
+
+class Found(NamedTuple):
+    """A place that holds conversations, or with no format, a place that should."""
+
+    format: RecordFormat | PartFormat | None
+    value: Any  # a record, or a list of parts
+    path: str
+    parent: Json
+    meta: Json
+    id: str = ""
+
+
+class Finder:
+    """Finds and reads conversations in any format, or in the one that the user named."""
+
+    def __init__(self, forced: str | None = None) -> None:
+        if forced is not None and forced not in FORMATS:
+            raise LogError(f"there is no log format {forced!r}; the formats are {', '.join(FORMATS)}")
+        self.forced = forced
+        wanted = MESSAGES.name if forced in messages.DIALECTS else forced
+        self._table = [entry for entry in TABLE if wanted in (None, entry.name)]
+
+    def unknown(self, value: Any) -> str:
+        what = f"{self.forced} conversation" if self.forced else "conversation in a format that we read"
+        return f"found no {what}: this is {messages.describe(value)}"
+
+    def format_of(self, value: Any) -> RecordFormat | PartFormat | None:
+        if isinstance(value, dict):
+            for entry in self._table:
+                if entry.recognises(value):
+                    return entry
+        return None
+
+    def part_format(self, value: Any) -> PartFormat | None:
+        """The format of which `value` is one part, bare or in an envelope."""
+        if entry := self.format_of(value):
+            return entry if isinstance(entry, PartFormat) else None
+        for inner in _enveloped(value):
+            if isinstance(entry := self.format_of(inner), PartFormat):
+                return None if self.find(value) else entry
+        return None
+
+    def find(self, value: Any, path: str = "", parent: Json | None = None, depth: int = 0) -> list[Found]:
+        if isinstance(value, str) and value.startswith(("[", "{", '"')):  # a database column of JSON
+            value = unquoted(value)
+        if depth > MAX_WRAPPER_DEPTH or not value:
+            return []
+        if isinstance(value, list):
+            return self._find_in_list(value, path, parent or {}, depth)
+        if not isinstance(value, dict):
+            return []
+        entry = self.format_of(value)
+        if isinstance(entry, RecordFormat):
+            return [Found(entry, value, path, parent or {}, {})]
+        if entry is None or (entry is MESSAGES and any(isinstance(value.get(key), list) for key in _HISTORIES)):
+            return self._find_in_object(value, path, depth)
+        return [Found(entry, [value], path, {}, {})] if entry.is_whole(value) else []
+
+    def find_within(self, parent: Json, element: Any) -> list[Found]:
+        """As `find`, for one element of an array in `parent` that is too long to hold."""
+        meta = _meta_of(parent)
+        return [one._replace(meta=meta | one.meta) for one in self.find(element, "", parent)]
+
+    def _find_in_list(self, items: list[Any], path: str, parent: Json, depth: int) -> list[Found]:
+        found: list[list[Found]] = []
+        for index, item in enumerate(items):
+            found.append(self.find(item, f"{path}[{index}]", parent, depth + 1))
+            entry = self.format_of(item)
+            if index < _SAMPLED and not any(found):
+                entry = entry or next(filter(None, map(self.format_of, _enveloped(item))), None)
+            if isinstance(entry, PartFormat) and (entry.is_whole(item) or not any(found)):
+                return [Found(entry, items, path, parent, {})]
+        if not any(found):
+            return []
+        gaps = ([Found(None, item, f"{path}[{index}]", parent, {})] for index, item in enumerate(items))
+        return [one for inside, gap in zip(found, gaps, strict=True) for one in inside or gap]
+
+    def _find_in_object(self, record: Json, path: str, depth: int) -> list[Found]:
+        members = {}
+        for key, value in record.items():
+            nested = isinstance(value, dict | list | str) and not _NOT_HISTORY.match(key)
+            if nested and (inside := self.find(value, f"{path}.{key}" if path else key, record, depth + 1)):
+                members[key] = inside
+        found = [one for inside in members.values() for one in inside]
+        if any(isinstance(one.format, RecordFormat) for one in found):  # its siblings are that format's own business
+            return [one for inside in members.values() if any(map(_is_record, inside)) for one in inside]
+        if MESSAGES in self._table and (exchange := self._exchange(record, members, path)):
+            found = [exchange]
+        elif len(members) > 1:  # a map from names to histories
+            found = [
+                one._replace(id=one.id or key) if len(inside) == 1 else one
+                for key, inside in members.items()
+                for one in inside
+            ]
+        if not found:
+            return []
+        meta = _meta_of(record)
+        id = messages.conversation_key(record) or name_of(first(record, "id", "uuid", "trace_id", "run_id"))
+        return [one._replace(meta=meta | one.meta, id=id if id and len(found) == 1 else one.id) for one in found]
+
+    def _exchange(self, record: Json, members: dict[str, list[Found]], path: str) -> Found | None:
+        """A request and its response, as one conversation."""
+        if any(len(inside) > 1 or inside[0].format is not MESSAGES for inside in members.values()):
+            return None
+        asked = [inside[0] for key, inside in members.items() if key not in _RESPONSES]
+        if len(asked) > 1:
+            return None
+        replies = [members[key][0].value for key in members if key in _RESPONSES]
+        meta = {key: value for inside in members.values() for key, value in inside[0].meta.items()}
+        if "choices" in record or "candidates" in record:
+            replies += [[record]] if messages.is_message(record) else []
+        for key, value in record.items():
+            if key not in members and _ONE_REPLY.search(key) and not _NOT_HISTORY.match(key):
+                replies += _reply_in(value, meta, text_too=bool(asked) and key in ("response", "completion"))
+        history = list(asked[0].value) if asked else _prompt_in(record)
+        if not asked and not (history and (replies or "model" in record)) and not members:
+            return None
+        for reply in replies:
+            history = _joined(history, reply)
+        return Found(MESSAGES, history, asked[0].path if asked else path, record, meta, asked[0].id if asked else "")
+
+    def read(self, found: Found) -> Iterator[Transcript | str]:
+        """The conversations at one place, or what is wrong there."""
+        where = f"{found.path}: " if found.path else ""
+        if found.format is None:
+            yield where + self.unknown(found.value)
+        elif isinstance(found.format, RecordFormat):
+            try:
+                yield found.format.read(found.value, found.parent)
+            except (LogError, *SHAPE_ERRORS) as error:
+                yield where + explain(error)
+        else:
+            parts = ((f"{found.path}[{index}]", part) for index, part in enumerate(found.value))
+            read = list(self.gather(found.format, parts))
+            for one in [problem for problem in read if isinstance(problem, str)][:1] or read:
+                if isinstance(one, Transcript):
+                    one.meta = found.meta | one.meta | {key: found.meta[key] for key in found.meta.keys() & {"model"}}
+                    one.id = (found.id or one.id) if len(read) == 1 else one.id
+                yield one
+
+    def gather(self, format: PartFormat, records: Iterable[tuple[str, Any]]) -> Iterator[Transcript | str]:
+        """The problems among records, each given with its place, and then their conversations."""
+        gatherer, nothing = format.gatherer(), True
+        for place, record in records:
+            try:
+                if isinstance(record, LogError):
+                    raise record
+                for part, envelope in _parts_in(record, format):
+                    gatherer.add(part, envelope)
+            except (LogError, *SHAPE_ERRORS) as error:
+                yield f"{place}: {explain(error)}"
+        try:
+            for transcript in gatherer.finish():
+                nothing = False
+                yield self._labelled(transcript) if format is MESSAGES else transcript
+        except (LogError, *SHAPE_ERRORS) as error:
+            yield explain(error)
+        else:
+            if nothing:
+                yield f"this {format.name} log holds no conversation"
+
+    def _labelled(self, transcript: Transcript) -> Transcript | str:
+        """Plain turns of text are alike in several dialects, and then any of their names is right."""
+        if self.forced and transcript.format not in ("", self.forced):
+            return f"these messages are {transcript.format}, not {self.forced}"
+        transcript.format = transcript.format or self.forced or "openai-chat"
+        return transcript
+
+
+_HISTORIES = ("messages", "input", "contents")  # beside `choices` or `output`, they make a request and its response
+
+
+def _meta_of(record: Json) -> Json:
+    return scalars(first(record, "metadata", "meta", "info")) | scalars(record)
+
+
+def _is_record(found: Found) -> bool:
+    return isinstance(found.format, RecordFormat)
+
+
+def _enveloped(envelope: Any, depth: int = 2) -> Iterator[Json]:
+    """The objects in an envelope, nearest first, and a request before its response."""
+    if isinstance(envelope, dict):
+        keys = sorted((key for key in envelope if not _NOT_HISTORY.match(key)), key=lambda key: key in _RESPONSES)
+        inner = [value for value in (unquoted(envelope[key]) for key in keys) if isinstance(value, dict)]
+        yield from inner
+        for value in inner if depth > 1 else ():
+            yield from _enveloped(value, depth - 1)
+
+
+def _parts_in(record: Any, format: PartFormat) -> list[tuple[Json, Json]]:
+    if isinstance(record, dict):
+        if format.recognises(record):
+            return [(record, record)]
+        if format.ignores(record):
+            return []
+        for depth in (1, 2):
+            if parts := [(inner, record) for inner in _enveloped(record, depth) if format.recognises(inner)]:
+                return parts
+    elif isinstance(record, list) and record and all(isinstance(r, dict) and format.recognises(r) for r in record):
+        return [(part, part) for part in record]  # a JSON-RPC batch, or a page of spans
+    kind = "a message" if format is MESSAGES else f"part of a {format.name} log"
+    raise LogError(f"{messages.describe(record)} is not {kind}")
+
+
+def _reply_in(value: Any, meta: Json, text_too: bool) -> list[list[Any]]:
+    value = unquoted(value)
+    if isinstance(value, str):
+        return [[{"role": "assistant", "content": value}]] if text_too else []
+    for reply in (value, *_enveloped(value)):
+        if isinstance(reply, dict) and messages.is_message(reply):
+            if reply.get("model"):
+                meta.setdefault("model", reply["model"])
+            return [reply["output"] if responses.is_response(reply) else [reply]]
+    return []
+
+
+def _prompt_in(record: Json) -> list[Any]:
+    """A request may give the user's turn as a bare string."""
+    for request in (record, *(record.get(key) for key in _REQUESTS)):
+        if isinstance(request, dict) and isinstance(prompt := first(request, "input", "prompt", "contents"), str):
+            return [{"role": "user", "content": prompt}]
+    return []
+
+
+def _joined(history: list[Any], reply: list[Any]) -> list[Any]:
+    """Some responses repeat the request, as a graph's final state does, and some histories hold the response."""
+    if history and reply and (said := _said(history)):
+        replied = _said(reply)
+        if replied[: len(said)] == said:
+            return reply
+        if replied and said[-len(replied) :] == replied:
+            return history
+    return history + reply
+
+
+def _said(parts: list[Any]) -> list[tuple[Any, ...]]:
+    transcript = Transcript()
+    try:
+        for part in parts:
+            messages.read_message(part, transcript)
+    except (LogError, *SHAPE_ERRORS):
+        return []  # reported, with its place, when the conversation is read
+    return [(seen.source, seen.text, seen.tool, seen.id) for seen in transcript.observations()]
