@@ -1,20 +1,165 @@
-"""Decides which of the five kinds a turn is."""
+"""Decides which of the five kinds a turn is: first whether it agrees, and failing that what else it does."""
 
-from typing import NamedTuple
+from llmcontract.projection.consent import agreement, refusal, reply, spoilers
+from llmcontract.projection.consent import reply_words as said
+from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
+from llmcontract.projection.consent.proposal import CHOICE, CONSENT, DETAIL, EITHER, FACT, IDENTITY, Proposal
+from llmcontract.projection.consent.reading import CONFIRMS, DECLINES, INFORMS, REQUESTS, UNCLEAR, Reading
+from llmcontract.projection.consent.reply import AGREEMENT, VERBS, is_bare_command, opens_clause
 
-KINDS = ("confirms", "declines", "requests", "informs", "unclear")
+MAX_TURN_CHARS = 20_000  # a longer turn is a pasted document, in which a "yes" may be anyone's
 
-
-class Reading(NamedTuple):
-    kind: str
-    words: str = ""
+_DOUBTS = (said.HEDGE, said.IF, said.FOREIGN, said.INSTEAD, said.SHRUG)
+_MAY_REQUEST = frozenset({said.WANT, said.CAN_YOU, said.ACTION, said.UNDO, said.PICK, said.USE, said.GO})
+_ANSWERS_NOTHING = reply.SAYS_NOTHING_MORE | {said.HEARD}
+_ENGLISH = frozenset({said.LINK, said.SUBJECT, said.PREPOSITION, said.PLAIN, said.MEANS, said.USE, said.HARMLESS})
+_SHORT_COMMAND = 10  # tokens: "send it" agrees with no word of agreement
 
 
 def classify(text: str, proposal: str = "") -> Reading:
-    """Reads only the plainest replies; anything else is unclear."""
-    words = text[:200].lower().replace(",", " ").replace(".", " ").replace("!", " ").split()
-    if words[:1] == ["no"]:
-        return Reading("declines", "no")
-    if proposal and words[:1] == ["yes"] and {"if", "but", "not", "wait"}.isdisjoint(words):
-        return Reading("confirms", "yes")
-    return Reading("unclear")
+    """Reads a user's turn. `proposal` is what the assistant said since the user last spoke."""
+    if not text or len(text) > MAX_TURN_CHARS:
+        return Reading(UNCLEAR)
+    tokens = reply.read(text)
+    cues = dict(tokens)
+    context = Proposal(proposal)
+    if not refusal.CUES.isdisjoint(cues):
+        if tokens[0][0] is said.NO and _answers_with_no(tokens, context):
+            tokens[0] = (said.LINK, "no")
+            cues = dict(tokens)
+        if words := refusal.find(tokens, context):
+            return Reading(DECLINES, words)
+    may_agree = len(tokens) <= _SHORT_COMMAND or not AGREEMENT.isdisjoint(cues)
+    if may_agree and proposal and (reading := _as_agreement(tokens, cues, context)):
+        return reading
+    if not _MAY_REQUEST.isdisjoint(cues) and (reading := _as_request(tokens, cues, context)):
+        return reading
+    return _as_answer(text, tokens, cues, context)
+
+
+def _answers_with_no(tokens: list[Token], proposal: Proposal) -> bool:
+    """An opening "no" refuses nothing when it answers "any bags?", or "anything to change?" before a go-ahead."""
+    if tokens[1][0] not in reply.BOUNDARY:
+        return False
+    if any(cue is said.GO for cue, _ in tokens):
+        return proposal.has_phrase("any") or proposal.has_phrase("anything")
+    return proposal.does(FACT) and not proposal.does(CONSENT)
+
+
+def _as_agreement(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
+    """Consent; or what spoils it; or None, if the turn never agreed or there was nothing to agree to."""
+    sentences = reply.split_sentences(tokens)
+    found = agreement.find(sentences, proposal)
+    if found is None or agreement.only_acknowledges(found, tokens, proposal):
+        return None
+    told_to_act, plain_yes = said.GO in found.cues, said.YES in found.cues
+    if not proposal.offers(told_to_act=told_to_act, plain_yes=plain_yes):
+        return None
+    if found.sentence and found.cues == {said.YES} and (proposal.does(DETAIL) or proposal.does(IDENTITY)):
+        return None  # a yes among other answers belongs to one of the questions
+    if said.PICK in cues and not plain_yes and said.MEANS not in cues and _offers_several(proposal):
+        return None
+    return spoilers.find(found, sentences, proposal) or Reading(CONFIRMS, found.words)
+
+
+def _offers_several(proposal: Proposal) -> bool:
+    return proposal.does(CHOICE) or proposal.does(EITHER) or proposal.has("options")
+
+
+def _as_request(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
+    """A request; or None, if the turn asks for nothing beyond what the assistant's question invited."""
+    supplied = ""
+    for place, (cue, words) in enumerate(tokens):
+        if cue not in _MAY_REQUEST:
+            continue
+        if cue is said.PICK:
+            if said.MEANS in cues:
+                supplied = words
+            elif said.ASKS not in cues or QUERY not in cues or opens_clause(tokens, place):
+                return _unless_in_doubt(words, cues)
+        elif cue is said.WANT or cue is said.CAN_YOU:
+            wanted = next(token for token in tokens[place + 1 :] if token[0] not in _BEFORE_THE_VERB)
+            if wanted[0] is said.USE or (wanted[0] is said.GO and cue is said.WANT):
+                supplied = wanted[1]
+            elif wanted[0] in VERBS or wanted[0] is said.GO:
+                return _unless_in_doubt(f"{words} {wanted[1]}", cues)
+            elif wanted[0] is not said.LOOK and not words.endswith(("ll", " can", " may", " should", " i")):
+                if said.MEANS not in cues:
+                    return _unless_in_doubt(words, cues)
+                supplied = words
+        elif opens_clause(tokens, place) and _is_command(tokens, place):
+            if cue is said.USE or cue is said.GO or (is_bare_command(tokens, place) and proposal.proposes(words)):
+                supplied = words
+            elif said.MEANS in cues and words in ("charge", "refund", "pay", "put", "apply", "process"):
+                supplied = words
+            else:
+                return _unless_in_doubt(words, cues)
+    if not supplied:
+        return None
+    gives_detail = said.MEANS in cues or WORD in cues or said.USE in cues
+    if gives_detail and said.INSTEAD not in cues and proposal.asks_something():
+        if said.MEANS in cues or not _offers_several(proposal):
+            return None
+    return _unless_in_doubt(supplied, cues)
+
+
+_BEFORE_THE_VERB = frozenset({said.PLEASE, said.FILLER, said.ALSO, said.THEN, said.WANT})
+
+
+def _is_command(tokens: list[Token], place: int) -> bool:
+    """Many verbs are nouns too: "Order 123", "Change of plans", "Email is mia@example.com"."""
+    words, following = tokens[place][1], tokens[place + 1]
+    if following[1] in ("of", "is", "was", "id", "number", "address", "name") or (place and tokens[place - 1][0] is said.THAT):
+        return False
+    return not (words in ("order", "email", "return", "text", "file") and following[0] in (WORD, PAUSE))
+
+
+def _unless_in_doubt(words: str, cues: dict[str, str]) -> Reading:
+    """Where requests count as consent, "maybe cancel it" and "cancel it if it's free" must not."""
+    for cue in (said.IF, said.HEDGE):
+        if cue in cues and cues[cue] != "i think":
+            return Reading(UNCLEAR, cues[cue])
+    return Reading(REQUESTS, words)
+
+
+def _as_answer(text: str, tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading:
+    """`informs` keeps an agreement standing, so it too needs evidence: a question, and a reply that only answers it."""
+    if doubt := _doubt(tokens, cues, proposal):
+        return doubt
+    if not proposal.asks_something():
+        return Reading(UNCLEAR)
+    if _ANSWERS_NOTHING.issuperset(cues):
+        answers = not AGREEMENT.isdisjoint(cues) and proposal.does(FACT)
+        return Reading(INFORMS if answers else UNCLEAR, tokens[0][1])
+    if _ENGLISH.isdisjoint(cues) and not _is_a_value(text, tokens):
+        return Reading(UNCLEAR)
+    return Reading(INFORMS, cues.get(said.MEANS) or cues.get(WORD) or tokens[0][1])
+
+
+def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
+    """What makes a turn more than an answer."""
+    if QUERY in cues and (said.USE not in cues or said.WORRY in cues):
+        return Reading(UNCLEAR, cues.get(said.ASKS, "?"))
+    for cue in _DOUBTS:
+        if cue in cues:
+            return Reading(UNCLEAR, cues[cue])
+    if tokens[0][0] is said.ASKS:
+        return Reading(UNCLEAR, tokens[0][1])
+    for place, (cue, words) in enumerate(tokens):
+        if cue is said.NOT and opens_clause(tokens, place):
+            return Reading(DECLINES, words)
+        if (cue is said.NOT and tokens[place + 1][1] in said.WILLING) or words == "wait":
+            return Reading(UNCLEAR, words)
+        if cue is said.FIRST and said.MEANS not in cues:
+            return Reading(UNCLEAR, words)
+        if cue is said.OBJECT and not proposal.has("reason") and not proposal.has_phrase("why"):
+            return Reading(UNCLEAR, words)
+    return None
+
+
+def _is_a_value(text: str, tokens: list[Token]) -> bool:
+    """With no English to go by: an id, a figure, a name or a word or two, in our alphabet."""
+    plain = [word for cue, word in tokens if cue is WORD and word.isalpha()]
+    if any(word[0] > "ɏ" for word in plain) or not any(word[0].isalnum() or len(word) > 1 for _, word in tokens):
+        return False
+    return (len(plain) <= 2 and text.isascii()) or all(word.title() in text or word.upper() in text for word in plain)

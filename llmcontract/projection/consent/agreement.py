@@ -1,0 +1,112 @@
+"""Finds the words with which a user agrees: a known phrase, standing where it speaks for the user."""
+
+from typing import NamedTuple
+
+from llmcontract.projection.consent import reply_words as said
+from llmcontract.projection.consent.lexicon import PERIOD, QUERY, WORD, Token
+from llmcontract.projection.consent.proposal import CONSENT, DETAIL, IDENTITY, Proposal
+from llmcontract.projection.consent.reply import (
+    AGREEMENT,
+    CLAUSE_ENDS,
+    SAYS_NOTHING_MORE,
+    SHORT_TURN,
+    VERBS,
+    is_bare_command,
+    opens_clause,
+)
+
+_CANDIDATES = AGREEMENT | VERBS | {said.HALT}
+_AFTER_OKAY = CLAUSE_ENDS | VERBS | {said.THAT, said.USE, said.SUBJECT}
+_GLUE = frozenset({said.LINK, said.PREPOSITION, said.SUBJECT, said.WANT, said.PLAIN})
+_MAY_ECHO = VERBS | {WORD, said.LATER, said.MEANS, said.WORRY}
+
+
+class Agreement(NamedTuple):
+    words: str
+    sentence: int  # where it begins
+    place: int
+    cues: set[str]  # which of YES, GO, GOOD and OKAY the turn uses
+    told_in: set[int]  # the sentences that tell the assistant to act
+
+
+def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
+    found: Agreement | None = None
+    for number, tokens in enumerate(sentences):
+        for place, (cue, words) in enumerate(tokens):
+            if cue not in _CANDIDATES:
+                continue
+            if place and not opens_clause(tokens, place):
+                if cue is not said.GOOD or not _approves_a_detail(tokens, place, proposal):
+                    continue
+            elif cue not in AGREEMENT:
+                if (found and found.told_in) or not _repeats_the_verb(tokens, place, proposal):
+                    continue
+                cue = said.GO
+            elif not _stands_clear(tokens, place):
+                continue
+            if tokens[-1][0] is QUERY and not _precedes_question(tokens, place):
+                continue
+            found = found or Agreement(words, number, place, set(), set())
+            found.cues.add(cue)
+            if cue is said.GO:
+                found.told_in.add(number)
+    if found is None and len(sentences) == 1 and len(sentences[0]) == 2 and sentences[0][0][0] is said.PLEASE:
+        return Agreement("please", 0, 0, {said.OKAY}, set()) if sentences[0][1][0] is PERIOD else None
+    return found
+
+
+def _stands_clear(tokens: list[Token], place: int) -> bool:
+    """Tells "sure" from "sure about that", and "confirm" from "confirm the price"."""
+    cue, words = tokens[place]
+    if cue is said.GOOD:
+        return tokens[place + 1][0] in CLAUSE_ENDS
+    return cue is not said.OKAY or tokens[place + 1][0] in _AFTER_OKAY or words.endswith(" with")
+
+
+def _approves_a_detail(tokens: list[Token], place: int, proposal: Proposal) -> bool:
+    """As "Tuesday works" does, if Tuesday is what was proposed and the turn says no more."""
+    subject = [token for token in tokens[:place] if token[0] not in SAYS_NOTHING_MORE and token[0] not in _GLUE]
+    is_predicate = tokens[place][1].startswith(("works", "is ", "sounds", "looks", "will ", "would ", "suits"))
+    is_whole = len(tokens) < SHORT_TURN // 2 and all(cue in SAYS_NOTHING_MORE for cue, _ in tokens[place:])
+    return is_predicate and is_whole and bool(subject) and all(proposal.has(words) for _, words in subject)
+
+
+def _repeats_the_verb(tokens: list[Token], place: int, proposal: Proposal) -> bool:
+    """As "send it" does, when sending is what was proposed."""
+    if not is_bare_command(tokens, place) or (place and tokens[place - 1][0] in (said.THAT, said.AND)):
+        return False
+    switches = (words for _, words in tokens[place + 1 : place + 4] if words in ("up", "down", "off"))
+    if tokens[place][1] in ("turn", "switch", "scale") and not all(map(proposal.has_phrase, switches)):
+        return False
+    return proposal.proposes(tokens[place][1])
+
+
+def _precedes_question(tokens: list[Token], place: int) -> bool:
+    """Tells "go ahead, and when will it arrive?", which agrees before it asks, from "go ahead?"."""
+    return any(cue is said.ASKS or cue is said.CAN_YOU for cue, _ in tokens[place + 1 : place + 60])
+
+
+def only_acknowledges(agreement: Agreement, tokens: list[Token], proposal: Proposal) -> bool:
+    """Words like "okay" also open answers and changes of subject. They agree if the rest keeps to the proposal."""
+    if said.YES in agreement.cues or said.GO in agreement.cues:
+        return False
+    rest = [token for token in tokens if token[0] not in SAYS_NOTHING_MORE]
+    cues = dict(rest)
+    if said.PICK in cues:
+        return True
+    if said.GOOD in agreement.cues:
+        return any(cue in VERBS and not proposal.proposes(words) for cue, words in rest[:3])
+    if said.USE in cues and said.MEANS in cues:
+        return not proposal.does(CONSENT)
+    if agreement.words in said.WILLINGLY and rest and _is_a_remark(rest) and not agreement.sentence:
+        return proposal.does(DETAIL) or proposal.does(IDENTITY)
+    if any(cue is said.LINK for cue, _ in rest):
+        return True  # "sure, my name is..."
+    return not all(cue in _GLUE or (cue in _MAY_ECHO and proposal.has(words)) for cue, words in rest)
+
+
+def _is_a_remark(tokens: list[Token]) -> bool:
+    """As in "sure, I'm heading out anyway", which neither gives a detail nor asks for anything."""
+    if tokens[0][0] not in (said.LINK, said.SUBJECT, said.HARMLESS) or tokens[0][1] == "here's":
+        return False
+    return all(cue is not said.WANT and (cue is not WORD or word.isalpha()) for cue, word in tokens)

@@ -1,0 +1,221 @@
+"""Works out what the assistant's turn asked of the user, which settles what a reply to it can mean."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from llmcontract.projection.consent import proposal_words as said
+from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Lexicon, Token, expand, split, straighten
+from llmcontract.projection.consent.reply_words import ACTIONS, SYNONYMS, UNDOINGS
+
+MAX_PROPOSAL_CHARS = 64 * 1024  # only the end of a longer one is read
+
+# What one sentence does.
+CONSENT = "asks for consent"
+EITHER = "offers alternatives"
+CHOICE = "asks which"
+DETAIL = "asks for a detail"
+IDENTITY = "asks who the user is, or which record"
+FACT = "asks whether something is so"
+INTENT = "announces an action"
+DESCRIPTION = "describes an action"
+CLOSING = "offers further help"
+REPORT = "reports what is done"
+
+_QUESTIONS = frozenset({DETAIL, IDENTITY, FACT, CHOICE, EITHER})
+_SHORT_CHECK = 160  # characters: "You're Mia Li, correct?" has no room for an action
+_AGAINST = r" (?:no'? to|or|or to|not|not be|won't|can't|cannot|cannot be|can't be|without) \w+|\w+ to (?:abort|stop)"
+
+
+@cache
+def _lexicon() -> Lexicon:
+    return Lexicon(said.VOCABULARY)
+
+
+@cache
+def _verb_stems() -> tuple[str, ...]:
+    return tuple(stem(verb) for verb in expand(f"{ACTIONS},{UNDOINGS}"))
+
+
+def stem(word: str) -> str:
+    """Enough of a word to find its other forms: `delete` in `deleting`, `modify` in `modification`."""
+    if len(word) <= 4 or not word.isalpha():
+        return word.removesuffix("e") if len(word) == 4 else word
+    return word.removesuffix("s").removesuffix("ing").removesuffix("ed").rstrip("ey")[:6] or word
+
+
+class Proposal:
+    """What the assistant said. It is read from the end, and only as far as a question about it needs."""
+
+    def __init__(self, text: str) -> None:
+        text = text[-MAX_PROPOSAL_CHARS:]
+        self.text = text if text.isascii() else straighten(text)
+        self._acts: list[str] = []
+        self._unread = self._read()
+
+    def does(self, act: str) -> bool:
+        return act in self._acts or act in self._unread
+
+    def asks_something(self) -> bool:
+        """Whether there is a question that a detail could answer."""
+        return not _QUESTIONS.isdisjoint(self._acts) or not _QUESTIONS.isdisjoint(self._unread)
+
+    def offers(self, *, told_to_act: bool, plain_yes: bool) -> bool:
+        """Whether there is something to agree to. The less the assistant asked, the more the user has to say."""
+        if self.does(CONSENT):
+            return True
+        acts = self._acts
+        if EITHER in acts:
+            return told_to_act and plain_yes
+        if CHOICE in acts or IDENTITY in acts:
+            return False
+        standing = acts[: acts.index(REPORT)] if REPORT in acts else acts  # what was said after the last report
+        if DETAIL in acts or FACT in acts or CLOSING in acts:
+            return told_to_act and INTENT in standing
+        return INTENT in standing or (DESCRIPTION in acts and REPORT not in acts and (told_to_act or plain_yes))
+
+    def has(self, word: str) -> bool:
+        """Whether the assistant used this word, in any of its forms."""
+        return " " + stem(word).replace("-", " ") in self._words
+
+    def has_phrase(self, words: str) -> bool:
+        return f" {words} " in self._words
+
+    def proposes(self, verb: str) -> bool:
+        """Whether the assistant used this verb or one like it, other than as the way to say no."""
+        verbs = next((group for group in SYNONYMS if verb in group), (verb,))
+        return any(" " + stem(verb) in self._words_in_favour for verb in verbs)
+
+    def gave_another_figure_than(self, word: str) -> bool:
+        """Whether the word is a figure, the assistant gave figures, and this is not one of them."""
+        figure = word.lstrip("$€£").removesuffix("am").removesuffix("pm")
+        if len(figure) > 9 or not figure.replace(",", "").replace(".", "").replace(":", "").isdigit():
+            return False
+        return bool(self._figures) and not self._figures.issuperset(_figures(figure))
+
+    @cached_property
+    def _figures(self) -> set[str]:
+        return _figures(self.text)
+
+    @cached_property
+    def _words(self) -> str:
+        text = self.text.lower().replace("_", " ").replace("/", " ").replace("-", " ")
+        return f" {' '.join(split(text))} ".replace(" '", " ")
+
+    @cached_property
+    def _words_in_favour(self) -> str:
+        return re.sub(_AGAINST, " ", self._words)
+
+    def _read(self) -> Iterator[str]:
+        text = self.text.replace("\\n", "\n").replace("? ", "?\n").replace(". ", "\n").replace("! ", "\n")
+        read = _lexicon().read
+        for sentence in reversed(text.split("\n")):
+            if sentence:
+                acts = self._acts_of(read(split(sentence)))
+                self._acts += acts
+                yield from acts
+
+    def _acts_of(self, tokens: list[Token]) -> list[str]:
+        cues = dict(tokens)
+        is_question = QUERY in cues
+        acts = []
+        if said.SEEKS in cues or said.WH in cues or said.CHOOSE in cues or said.NEEDS in cues:
+            acts = _asked_outright(tokens, cues)
+        if CONSENT in acts:
+            return acts
+        if said.CLOSES in cues:
+            return acts or [CLOSING]
+        if said.CHECKS in cues and (is_question or "confirm" in cues[said.CHECKS]) and not acts:
+            acts = [FACT if self._is_about_the_user() else CONSENT if is_question else INTENT]
+        elif is_question and not acts:
+            acts = [_yes_or_no(tokens, cues)]
+        if said.DONE in cues and said.INTENDS not in cues:
+            acts.append(REPORT)
+        elif said.UNABLE in cues and said.INTENDS not in cues:
+            acts.append(REPORT)
+        elif said.INTENDS in cues or _opens_with_action(tokens[0][1]):
+            acts.append(INTENT)
+        elif said.DESCRIBES in cues:
+            acts.append(DESCRIPTION)
+        return acts
+
+    def _is_about_the_user(self) -> bool:
+        if len(self.text) > _SHORT_CHECK:
+            return False
+        tokens = _lexicon().read(split(self.text))
+        cues = dict(tokens)
+        personal = said.IDENTITY in cues or self.has("your") or self.has("you're") or self.has("you are")
+        acts = any(cue == WORD and word not in ("order", "email") and _is_action(word) for cue, word in tokens)
+        return personal and not acts and said.INTENDS not in cues and said.DESCRIBES not in cues
+
+
+def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:
+    """What each clause asks for. In "which would you like me to book", the first cue rules the clause."""
+    detail = IDENTITY if said.IDENTITY in cues else DETAIL
+    is_question = QUERY in cues
+    acts = []
+    ruled = False
+    before = ""
+    for place, (cue, words) in enumerate(tokens):
+        if cue == PAUSE:
+            ruled = False
+        elif ruled:
+            if cue == said.CHOOSE:
+                acts.append(CHOICE)
+        elif cue == said.SEEKS:
+            acts.append(_offer(tokens[place:]))
+            ruled = acts[-1] != CONSENT
+        elif cue == said.CHOOSE:
+            acts.append(CHOICE if not acts else EITHER)
+            ruled = True
+        elif cue == said.NEEDS or (cue == said.WH and (is_question or before == "let me know")):
+            is_relative = cue == said.WH and words == "which" and before == ","
+            if not is_relative:
+                acts.append(CHOICE if words.endswith("which") and "payment" not in _next(tokens, place) else detail)
+                ruled = True
+        before = words
+    return acts
+
+
+def _next(tokens: list[Token], place: int) -> list[str]:
+    return [words for _, words in tokens[place + 1 : place + 3]]
+
+
+def _offer(tokens: list[Token]) -> str:
+    """A yes cannot answer "shall I delete or archive them?", but it can "shall I proceed, or change something?"."""
+    if tokens[-1][0] != QUERY:
+        return CONSENT
+    for cue, words in tokens:
+        if cue == said.APPROVAL or "confirm" in words:
+            break
+        if cue in (said.OR, said.CHOOSE):
+            return EITHER
+    return CONSENT
+
+
+def _yes_or_no(tokens: list[Token], cues: dict[str, str]) -> str:
+    """A question that is not about a fact puts an action forward: "Merge it now?", "Does 3pm work?"."""
+    if said.APPROVAL in cues and not (tokens[0][1] in ("did", "was", "were", "has", "have")):
+        return CONSENT
+    last_clause = max((place for place, (cue, _) in enumerate(tokens[:-2]) if cue == PAUSE), default=-1) + 1
+    if said.FACT in (tokens[0][0], tokens[last_clause][0]):
+        return FACT
+    if said.OR in cues:
+        return EITHER
+    if said.INTENDS in cues or said.DESCRIBES in cues or any(_is_action(words) for _, words in tokens):
+        return IDENTITY if said.IDENTITY in cues and len(tokens) < 5 else CONSENT
+    return FACT if tokens[0][1] in ("you", "you're", "your", "and", "still") or len(tokens) < 4 else CONSENT
+
+
+def _is_action(word: str) -> bool:
+    return stem(word) in _verb_stems()
+
+
+def _opens_with_action(word: str) -> bool:
+    """As in "Deleting 14 branches next"."""
+    return word.endswith("ing") and word.startswith(_verb_stems())
+
+
+def _figures(text: str) -> set[str]:
+    found = re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", text)
+    return {figure.replace(",", "").removesuffix(".00").lstrip("0") for figure in found} - {""}

@@ -1,0 +1,107 @@
+"""A user's turn as sentences of cues, without the words that are somebody else's."""
+
+import re
+import unicodedata
+from functools import cache
+
+from llmcontract.projection.consent import reply_words as said
+from llmcontract.projection.consent.lexicon import PAUSE, PERIOD, QUERY, Lexicon, Token, split, straighten
+
+AGREEMENT = frozenset({said.YES, said.GO, said.GOOD, said.OKAY})
+BOUNDARY = frozenset({PAUSE, PERIOD, QUERY})
+VERBS = frozenset({said.ACTION, said.UNDO})
+# A clause opens after these...
+OPENERS = frozenset({PAUSE, PERIOD, QUERY, said.AND, said.THEN, said.BUT, said.ALSO})
+# ...and is still opening after these. Only there do words speak for the user: "please proceed", not "how do I proceed".
+LEAD_INS = AGREEMENT | {said.PLEASE, said.FILLER, said.WANT, said.THAT, said.SHRUG, said.ANYWAY, said.NO}
+# What may follow a word that has to end its clause.
+CLAUSE_ENDS = OPENERS | AGREEMENT | {said.PLEASE, said.FILLER, said.ANYWAY, said.SHRUG, said.WANT}
+
+COURTESY = frozenset({said.FILLER, said.PLEASE, said.THAT, said.ANYWAY, said.AND, said.THEN, PAUSE, PERIOD})
+SAYS_NOTHING_MORE = COURTESY | AGREEMENT | {said.SHRUG, said.GRUMBLE, said.BUT}
+
+SHORT_TURN = 24  # tokens: a turn this short has one subject, so all of it bears on any agreement in it
+
+QUOTED = "quoted"  # stands in for a quotation
+_QUOTATION = r"""(?ms)```.*?(?:```|\Z)|~~[^~\n]*~~|^[ ]{0,3}>[^\n]*|"[^"\n]*"|(?<!\w)'[^'\n]{1,200}'(?!\w)"""
+_WRAPPING = " \t\r\n\"'`*_.!"
+
+
+@cache
+def _lexicon() -> Lexicon:
+    return Lexicon(said.VOCABULARY)
+
+
+def read(text: str) -> list[Token]:
+    if not text.isascii():
+        text = straighten(text)
+        if not text.isascii():
+            text = "".join(map(_plain, unicodedata.normalize("NFKC", text).lower()))
+    if '"' in text or ">" in text or "`" in text or "~" in text or " '" in text or text[0] in "'_":
+        text = _unquoted(text)
+    if text.count(",") != text.count(", ") or text.count(".", 0, -1) != text.count(". ") or "!" in text[:-1]:
+        text = _run_together().sub(r"\g<0> ", text)
+    return _lexicon().read(split(text))
+
+
+@cache
+def _run_together() -> re.Pattern[str]:
+    """A mark typed with no space after it, other than in a figure or a file's name."""
+    return re.compile(r"[,;!](?=[^\W\d])|\.(?=[A-Z][a-z ]|(?:but|wait|no|not|if|only|actually|don'?t|stop)\b)")
+
+
+def _plain(character: str) -> str:
+    """Sets an emoji apart as a word, and drops what cannot be seen, such as skin tones and zero-width joiners."""
+    if character.isascii():
+        return character
+    category = unicodedata.category(character)
+    if category in ("Cf", "Sk", "Mn"):
+        return ""
+    return f" {character} " if category == "So" else character
+
+
+def _unquoted(text: str) -> str:
+    bare = text.strip(_WRAPPING)
+    if len(bare) < 30 and bare.replace(" ", "").replace(",", "").isalpha():
+        return bare  # told to reply "yes", some people type the quotes too
+    return re.sub(_QUOTATION, f" {QUOTED} ", text)
+
+
+def split_sentences(tokens: list[Token]) -> list[list[Token]]:
+    found, start = [], 0
+    for end, (cue, _) in enumerate(tokens, 1):
+        if cue is PERIOD or cue is QUERY:
+            if end - start > 1:
+                found.append(tokens[start:end])
+            elif cue is QUERY and found:
+                found[-1][-1] = tokens[start]  # "yes!?"
+            start = end
+    return found
+
+
+def opens_clause(tokens: list[Token], place: int) -> bool:
+    """Whether nothing but lead-ins stands between the start of its clause and this token."""
+    for before in range(place - 1, max(place - 12, -1), -1):
+        cue, words = tokens[before]
+        if cue not in LEAD_INS:
+            return cue in OPENERS or words == "actually"
+    return place < 12
+
+
+def clause_after(tokens: list[Token], place: int) -> list[Token]:
+    """The rest of the clause that holds this token, as far as it can matter."""
+    rest = tokens[place + 1 : place + SHORT_TURN]
+    for length, (cue, _) in enumerate(rest):
+        if cue in BOUNDARY:
+            return rest[:length]
+    return rest
+
+
+def is_bare_command(tokens: list[Token], place: int) -> bool:
+    """Whether this verb has no object but a pronoun: "send it", "delete them all now"."""
+    for cue, _ in clause_after(tokens, place):
+        if cue in OPENERS:
+            break
+        if cue not in (said.THAT, said.FILLER, said.PLEASE, said.ANYWAY):
+            return False
+    return True

@@ -1,0 +1,361 @@
+"""Finds what keeps a yes from being consent.
+
+Whatever stands beside the agreement is suspect: a condition, hedge, negation or amendment there spoils it, unless it
+only repeats the proposal. Further off, where a long turn has moved on to other matters, little does.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from llmcontract.projection.consent import reply_words as said
+from llmcontract.projection.consent.agreement import Agreement
+from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
+from llmcontract.projection.consent.proposal import DETAIL, Proposal
+from llmcontract.projection.consent.reading import DECLINES, REQUESTS, UNCLEAR, Reading
+from llmcontract.projection.consent.reply import (
+    AGREEMENT,
+    BOUNDARY,
+    COURTESY,
+    LEAD_INS,
+    OPENERS,
+    SAYS_NOTHING_MORE,
+    SHORT_TURN,
+    VERBS,
+    clause_after,
+    opens_clause,
+)
+
+_REMARK = 9  # tokens: a sentence this short comments on the agreement, where a longer one may be telling a story
+
+
+class Sentence(NamedTuple):
+    """A sentence beside the agreement."""
+
+    tokens: list[Token]
+    cues: dict[str, str]
+    agreed_at: int  # the agreement's place, if it is in this sentence; otherwise -1
+    carries: bool  # it holds the agreement, or tells the assistant to act
+    in_short_turn: bool
+    agreement: Agreement
+    proposal: Proposal
+
+    @property
+    def is_firm(self) -> bool:
+        """The turn tells the assistant to act, somewhere."""
+        return said.GO in self.agreement.cues
+
+    @property
+    def bears_on_agreement(self) -> bool:
+        return self.carries or not self.is_firm or len(self.tokens) < _REMARK
+
+    def repeats_proposal(self, start: int = 0) -> bool:
+        content = (WORD, said.LATER, said.MEANS, said.WORRY)
+        return all(self.proposal.has(words) for cue, words in self.tokens[start:] if cue in content)
+
+    def repeats_pair(self, place: int) -> bool:
+        """The assistant said this word and the next one too, as with "not waterproof"."""
+        return self.proposal.has_phrase(f"{self.tokens[place][1]} {self.tokens[place + 1][1]}")
+
+    def is_the_point(self, place: int) -> bool:
+        """Nothing but glue stands between the agreement and this token."""
+        between = self.tokens[max(self.agreed_at, 0) : place]
+        return all(cue in LEAD_INS or cue is PAUSE or cue is said.AND for cue, _ in between)
+
+
+def find(agreement: Agreement, sentences: list[list[Token]], proposal: Proposal) -> Reading | None:
+    """What the turn is instead of consent, if something spoils the agreement."""
+    is_short = sum(map(len, sentences)) <= SHORT_TURN
+    beside = 2  # the agreement's sentence, and the next one that says anything
+    moved_on = False
+    for number, tokens in enumerate(sentences):
+        cues = dict(tokens)
+        is_own, tells = number == agreement.sentence, number in agreement.told_in
+        moved_on = moved_on or (number > agreement.sentence and _changes_subject(tokens))
+        if number < agreement.sentence:
+            found = _before(agreement, cues, is_short)
+        elif (beside > 0 or is_short) and not moved_on:
+            place = agreement.place if is_own else -1
+            found = _beside(Sentence(tokens, cues, place, is_own or tells, is_short, agreement, proposal))
+            beside -= is_own or not SAYS_NOTHING_MORE.issuperset(cues)
+        else:
+            found = _far(tokens, cues, tells)
+        if found:
+            return found
+    return None
+
+
+def _changes_subject(tokens: list[Token]) -> bool:
+    return tokens[0][0] is said.ALSO or tokens[1][0] is said.ALSO or "also" in tokens[0][1]
+
+
+def _before(agreement: Agreement, cues: dict[str, str], is_short: bool) -> Reading | None:
+    """Doubts voiced earlier are settled by a plain yes or a go-ahead. Conditions and other people's words are not."""
+    if is_short and said.ANYWAY not in cues:
+        for cue in (said.IF, said.FIRST, said.SAID, said.ONLY):
+            if cue in cues:
+                return Reading(UNCLEAR, cues[cue])
+        if cues.get(said.WHEN) in said.MAKE_SURE:
+            return Reading(UNCLEAR, cues[said.WHEN])
+        if cues.get(said.INSTEAD, "actually") != "actually":
+            return Reading(REQUESTS, cues[said.INSTEAD])
+    if said.GO not in agreement.cues and (is_short or said.YES not in agreement.cues):
+        for cue in (said.HEDGE, said.NOT, said.OBJECT, said.WORRY if QUERY in cues else QUERY):
+            if cue in cues:
+                return Reading(UNCLEAR, cues[cue])
+    return None
+
+
+def _far(tokens: list[Token], cues: dict[str, str], tells_to_act: bool) -> Reading | None:
+    if said.ANYWAY in cues:
+        return None
+    opening = (tokens[0][0], tokens[1][0])
+    if said.IF in cues:
+        is_fragment = opening[0] in (said.IF, said.BUT) and PAUSE not in cues and QUERY not in cues
+        if tells_to_act or is_fragment or said.ONLY in opening:
+            return Reading(UNCLEAR, cues[said.IF])
+    for place, (cue, words) in enumerate(tokens):
+        if (cue is said.FIRST and _precedes_the_action(tokens, place)) or (cue is said.HEDGE and _defers(words)):
+            return Reading(UNCLEAR, words)
+    if tokens[0][1] == "actually" or (opening[0] is said.BUT and opening[1] in (said.ONLY, said.NOT, said.FIRST)):
+        return Reading(UNCLEAR, tokens[0][1])
+    return None
+
+
+def _precedes_the_action(tokens: list[Token], place: int) -> bool:
+    """As in "before you do that" and "before we proceed"."""
+    following = tokens[place + 1 : place + 3]
+    return tokens[place][1] == "before" and any(cue in AGREEMENT or words in ("do", "that") for cue, words in following)
+
+
+def _defers(hedge: str) -> bool:
+    return hedge.startswith(("let me", "lemme", "get back", "think", "sleep"))
+
+
+def _beside(sentence: Sentence) -> Reading | None:
+    tokens, agreed_at = sentence.tokens, sentence.agreed_at
+    # In "I'm not sure I like it, but go ahead", what comes before the "but" is overruled. A condition never is.
+    overruled = max((place + 1 for place in range(agreed_at) if tokens[place][0] is said.BUT), default=0)
+    for place, (cue, words) in enumerate(tokens):
+        if cue is said.ALSO and place > max(agreed_at, 0):
+            return _far(tokens[place:], dict(tokens[place:]), tells_to_act=False)
+        if cue in _DOUBTS and (place >= overruled or cue is said.IF) and _DOUBTS[cue](sentence, place):
+            return Reading(DECLINES if cue is said.HALT else UNCLEAR, words)
+        if cue in _AMENDMENTS and place > agreed_at and _AMENDMENTS[cue](sentence, place):
+            is_definite = _INDEFINITE.isdisjoint(sentence.cues) and cue is not said.LATER and cue is not said.LOOK
+            return Reading(REQUESTS if is_definite else UNCLEAR, words)
+    return None
+
+
+# Each of the judges below says whether the cue at this place spoils the agreement.
+
+
+def _condition(sentence: Sentence, place: int) -> bool:
+    """All do but those that only ask to be told: "if it's late, let me know"."""
+    cues, tokens = sentence.cues, sentence.tokens
+    if said.ANYWAY in cues and tokens[place + 1][1] == "not":
+        return False
+    asks = (said.LOOK in cues or said.CAN_YOU in cues or (sentence.is_firm and QUERY in cues)) and not sentence.carries
+    return not asks or said.ONLY in cues or said.BUT in cues
+
+
+def _circumstance(sentence: Sentence, place: int) -> bool:
+    tokens = sentence.tokens
+    words = tokens[place][1]
+    if words in said.CEILINGS:
+        amount = tokens[place - 1] if tokens[place + 1][0] in BOUNDARY else tokens[place + 1]
+        is_limit = amount[1].lstrip("$€£")[:1].isdigit() or amount[1] in ("budget", "the", "a", "an", "my")
+        return is_limit and (sentence.carries or sentence.in_short_turn) and not sentence.repeats_pair(place)
+    if words in said.ALSO_ADJECTIVES:
+        return opens_clause(tokens, place) and not sentence.repeats_pair(place)
+    if words in said.MAKE_SURE:
+        if said.MEANS in sentence.cues or (said.CAN_YOU in sentence.cues and not sentence.carries):
+            return False
+        return sentence.carries or sentence.in_short_turn
+    if sentence.carries:
+        return not (sentence.proposal.has(words) and sentence.repeats_proposal(place))
+    return sentence.cues.keys().isdisjoint((PAUSE, QUERY, said.LOOK))  # "Yes. After the backup."
+
+
+def _precondition(sentence: Sentence, place: int) -> bool:
+    if _precedes_the_action(sentence.tokens, place):
+        return True
+    orders_payments = said.MEANS in sentence.cues and said.USE in sentence.cues  # "use the gift card first"
+    return not orders_payments and not (sentence.proposal.has(sentence.tokens[place][1]) and sentence.repeats_proposal())
+
+
+def _sequence(sentence: Sentence, place: int) -> bool:
+    """As in "run the tests, then go ahead" and "Is it free? Then yes"."""
+    tokens, agreement = sentence.tokens, sentence.agreement
+    following = next((cue for cue, _ in tokens[place + 1 :] if cue in AGREEMENT or cue not in COURTESY | LEAD_INS), "")
+    if not sentence.carries or (following not in AGREEMENT and place + 1 != sentence.agreed_at):
+        return False
+    earlier = {cue for cue, _ in tokens[:place]}
+    if earlier:
+        return not earlier <= SAYS_NOTHING_MORE | {said.HEARD}
+    return agreement.sentence > 0 and place < sentence.agreed_at and tokens[place][1] != "in that case"
+
+
+def _hedge(sentence: Sentence, place: int) -> bool:
+    is_plain = sentence.is_firm or said.YES in sentence.agreement.cues
+    return sentence.carries or not is_plain or len(sentence.tokens) < _REMARK or _defers(sentence.tokens[place][1])
+
+
+def _shrug(sentence: Sentence, place: int) -> bool:
+    return not sentence.is_firm
+
+
+def _following_along(sentence: Sentence, place: int) -> bool:
+    """Tells "yes, I understand" from "I understand. Yes" and "got it, sounds good"."""
+    if sentence.is_firm or said.GOOD in sentence.agreement.cues:
+        return False
+    return said.YES not in sentence.agreement.cues or 0 <= sentence.agreed_at < place
+
+
+def _hearsay(sentence: Sentence, place: int) -> bool:
+    return sentence.carries or len(sentence.tokens) < _REMARK
+
+
+def _objection(sentence: Sentence, place: int) -> bool:
+    return sentence.bears_on_agreement and not sentence.proposal.has_phrase(sentence.tokens[place][1])
+
+
+def _negation(sentence: Sentence, place: int) -> bool:
+    if place and sentence.tokens[place - 1][1] == "if":
+        return False  # the condition is judged on its own
+    is_blunt = sentence.bears_on_agreement or opens_clause(sentence.tokens, place)
+    return is_blunt and not sentence.repeats_pair(place)
+
+
+def _waiting(sentence: Sentence, place: int) -> bool:
+    return sentence.tokens[place][1] == "wait" and not sentence.proposal.has("wait")
+
+
+def _question(sentence: Sentence, place: int) -> bool:
+    """After a go-ahead a question is by the way. After a mere yes, the decision may be waiting for the answer."""
+    cue, words = sentence.tokens[place]
+    cues, agreed = sentence.cues, sentence.agreement.cues
+    if words == "when" and QUERY not in cues:
+        return said.LOOK not in cues and (sentence.carries or PAUSE not in cues)  # "yes, when I get home"
+    if sentence.is_firm or (cue is not QUERY and not opens_clause(sentence.tokens, place)):
+        return False
+    if said.CAN_YOU in cues and said.YES in agreed and (said.GO in cues or said.USE in cues):
+        return False  # "yes, could you go ahead?"
+    return sentence.carries or said.WORRY in cues or len(sentence.tokens) < 4 or said.YES not in agreed
+
+
+def _contrast(sentence: Sentence, place: int) -> bool:
+    """Any "but" amends, unless all that follows is a grumble or more agreement."""
+    tokens = sentence.tokens
+    rest = [cue for cue, _ in tokens[place + 1 :] if cue not in COURTESY]
+    if not rest:  # "...though."
+        rest = [cue for cue, _ in tokens[sentence.agreed_at + 1 : place] if cue not in COURTESY] or [WORD]
+    is_emphatic = len(sentence.agreement.cues) > 1
+    is_story = not sentence.carries and place > 3 and (is_emphatic or not sentence.in_short_turn)
+    return not is_story and not (rest[0] in (said.GO, said.YES) or SAYS_NOTHING_MORE.issuperset(rest))
+
+
+def _exclusion(sentence: Sentence, place: int) -> bool:
+    """As in "yes, no insurance", when the proposal included some."""
+    left_out, proposal = sentence.tokens[place + 1][1], sentence.proposal
+    is_agreed = sentence.repeats_pair(place) or proposal.has_phrase(f"{left_out} , no")
+    return sentence.in_short_turn and proposal.has(left_out) and not is_agreed
+
+
+def _postponement(sentence: Sentence, place: int) -> bool:
+    is_about_it = sentence.carries or len(sentence.tokens) < 6
+    return is_about_it and not sentence.proposal.has(sentence.tokens[place][1].removeprefix("on "))
+
+
+def _restriction(sentence: Sentence, place: int) -> bool:
+    restricts = sentence.in_short_turn and (opens_clause(sentence.tokens, place) or len(sentence.tokens) < _REMARK)
+    return restricts and not any(map(sentence.proposal.has_phrase, said.ASKS_IF_THAT_IS_ALL))
+
+
+def _replacement(sentence: Sentence, place: int) -> bool:
+    tokens, proposal = sentence.tokens, sentence.proposal
+    words = tokens[place][1]
+    if words == "actually":
+        return opens_clause(tokens, place) and not any(cue is said.GO for cue, _ in tokens[place + 1 : place + 4])
+    if words in ("without", "should be"):
+        return sentence.in_short_turn and not sentence.repeats_pair(place)
+    if words.startswith(("make", "change")):
+        return not sentence.repeats_proposal(place)
+    return not (proposal.has(words) and sentence.repeats_proposal())
+
+
+def _opposite(sentence: Sentence, place: int) -> bool:
+    """As in "yes, cancel the order", said to a proposal to change it."""
+    verb = sentence.tokens[place][1]
+    is_about_it = sentence.carries or (sentence.in_short_turn and not sentence.is_firm)
+    if verb in ("keep", "leave") and sentence.in_short_turn and said.MEANS not in sentence.cues:
+        return opens_clause(sentence.tokens, place) and not sentence.proposal.proposes(verb)
+    return is_about_it and sentence.is_the_point(place) and not sentence.proposal.proposes(verb)
+
+
+def _only_looking(sentence: Sentence, place: int) -> bool:
+    """As in "go ahead and check the price". "Yes, let me know when it's done" agrees."""
+    words = sentence.tokens[place][1]
+    if words.endswith(("when", "once", "if", "after", "posted", "updated", "know")):
+        return False
+    return sentence.carries and sentence.is_the_point(place) and not sentence.proposal.has(words.split()[0])
+
+
+def _other_particulars(sentence: Sentence, place: int) -> bool:
+    """As in "yes, to Marco" and "do it in ten minutes", when the assistant said neither and asked for no detail."""
+    tokens = sentence.tokens
+    if not sentence.in_short_turn or not sentence.carries or said.MEANS in sentence.cues:
+        return False
+    start = max((before + 1 for before in range(place) if tokens[before][0] in OPENERS), default=0)
+    if any(cue is said.SUBJECT or cue is said.LINK for cue, _ in tokens[start:place]):
+        return False  # a remark of the user's own, such as "I need it for work"
+    if tokens[place][0] is said.PLAIN and not (place == start and sentence.is_the_point(place)):
+        return False
+    rest = clause_after(tokens, place)
+    if any(cue is said.LINK or cue in AGREEMENT for cue, _ in rest) and tokens[place][0] is said.PLAIN:
+        return False
+    named = next((token for token in rest if token[0] is not said.PLAIN), None)
+    is_new = named is not None and named[0] is WORD and not sentence.proposal.has(named[1])
+    return is_new and not sentence.proposal.does(DETAIL)
+
+
+def _strange_word(sentence: Sentence, place: int) -> bool:
+    """A figure that the assistant did not give ("yes, send $50"), or a word in a script that we cannot read."""
+    word = sentence.tokens[place][1]
+    if word.isalpha():
+        return not word.isascii() and word[0] > "ɏ" and not sentence.proposal.has(word)
+    is_card_number = said.MEANS in sentence.cues and word[0] not in "$€£"
+    return sentence.in_short_turn and not is_card_number and sentence.proposal.gave_another_figure_than(word)
+
+
+Judge = Callable[[Sentence, int], bool]
+
+_DOUBTS: dict[str, Judge] = {
+    said.IF: _condition,
+    said.WHEN: _circumstance,
+    said.FIRST: _precondition,
+    said.THEN: _sequence,
+    said.HEDGE: _hedge,
+    said.SHRUG: _shrug,
+    said.HEARD: _following_along,
+    said.SAID: _hearsay,
+    said.OBJECT: _objection,
+    said.FOREIGN: _objection,
+    said.NOT: _negation,
+    said.HALT: _waiting,
+    said.ASKS: _question,
+    said.CAN_YOU: _question,
+    QUERY: _question,
+}
+_AMENDMENTS: dict[str, Judge] = {
+    said.BUT: _contrast,
+    said.NO: _exclusion,
+    said.LATER: _postponement,
+    said.ONLY: _restriction,
+    said.INSTEAD: _replacement,
+    said.UNDO: _opposite,
+    said.LOOK: _only_looking,
+    said.PREPOSITION: _other_particulars,
+    said.PLAIN: _other_particulars,
+    WORD: _strange_word,
+}
+_INDEFINITE = frozenset({said.IF, said.WHEN, said.HEDGE, said.FIRST, said.NOT, said.FOREIGN, said.ASKS, QUERY})
