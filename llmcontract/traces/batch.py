@@ -12,6 +12,7 @@ from llmcontract.traces.decoding import BadJson, decode
 from llmcontract.traces.files import READ_ERRORS, files_in, opened
 from llmcontract.traces.formats import TABLE
 from llmcontract.traces.framing import Framer, Piece
+from llmcontract.traces.inspect_archive import pieces_in
 from llmcontract.traces.reader import PartFormat
 from llmcontract.traces.values import SHAPE_ERRORS, explain
 from llmcontract.traces.wrappers import Finder, Found
@@ -88,7 +89,7 @@ def read_conversations(
 def batches(*paths: PathLike, format: str | None = None) -> Iterator[Batch]:
     """Batches of about `BATCH_BYTES`, in order. Problems with a file come out of `Batch.read`, in their place."""
     finder = Finder(format)
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(given) for given in paths):
         try:
             files = files_in(path)
         except (LogError, ValueError) as error:
@@ -130,7 +131,10 @@ def _batches_of(file: str, finder: Finder) -> Iterator[Batch]:
 
 def _pieces_of(file: str, finder: Finder) -> Iterator[Piece]:
     with opened(file) as (stream, is_zip):
-        yield from Framer(stream, lambda value: _layout_of(value, finder) is True).pieces()
+        if is_zip:
+            yield from pieces_in(stream)
+        else:
+            yield from Framer(stream, lambda value: _layout_of(value, finder) is True).pieces()
 
 
 def _layout_of(value: Any, finder: Finder) -> PartFormat | bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from llmcontract.errors import LogError
-from llmcontract.projection.observation import Observation
+from llmcontract.projection.observation import Observation, Source
 from llmcontract.traces.values import Json, json_text, name_of, result_text, scalars
 
 MAX_CALLS_PER_MESSAGE = 1_000
@@ -98,7 +98,7 @@ class Transcript:
             self._open[id] = self._latest = turn
         return turn
 
-    def result(self, id: Any, output: Any, failed: bool | None = None, tool: Any = "") -> None:
+    def result(self, id: Any, output: Any, failed: bool | None = None, tool: Any = "") -> Observation:
         """`failed` is None where the format has no flag for it: then the text decides."""
         text = result_text(output)
         if failed is None:
@@ -108,8 +108,23 @@ class Transcript:
             id = self._guess_call(id, tool)
         if (turn := self._open.pop(id, None)) is not None:
             tool = turn.waiting.pop(id)
-        source = "error" if failed else "result"
-        self.entries.append(Observation(source, text, tool, None, id or None, 1, self.at, self.position))  # type: ignore[arg-type]
+        source: Source = "error" if failed else "result"
+        result = Observation(source, text, tool, None, id or None, 1, self.at, self.position)
+        self.entries.append(result)
+        return result
+
+    def amend(self, entry: int, fuller: Observation) -> None:
+        """Gives a result, which was written without its text, the text that a later record shows."""
+        if isinstance(blank := self.entries[entry], Observation):
+            self.entries[entry] = blank._replace(source=fuller.source, text=fuller.text)
+
+    def is_open(self, id: str) -> bool:
+        return id in self._open
+
+    def open_turn(self) -> Turn | None:
+        """The assistant's message, if nothing has followed it."""
+        last = self.entries[-1] if self.entries else None
+        return last if isinstance(last, Turn) else None
 
     def _guess_call(self, id: str, tool: str) -> str:
         """Without ids, results come in the order of their calls."""

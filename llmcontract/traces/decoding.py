@@ -32,7 +32,7 @@ def decode(data: bytes) -> Any:
         try:
             return _decode(data)
         except ValueError:
-            # Python writes NaN and JavaScript halves of surrogate pairs, which msgspec refuses. `json` also locates faults.
+            # msgspec refuses the NaN that Python writes, and JavaScript's lone surrogates. `json` also locates faults.
             return json.loads(data.decode("utf-8-sig"))
     except RecursionError:
         raise BadJson("JSON is nested too deeply") from None

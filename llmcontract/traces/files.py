@@ -37,12 +37,12 @@ def files_in(path: str) -> list[str]:
 
 
 def _logs_under(folder: str) -> list[str]:
-    found = []
+    found: list[str] = []
     # A folder that cannot be listed stays in the list, where opening it fails with its name.
     for parent, folders, names in os.walk(folder, onerror=lambda error: found.append(error.filename)):
         folders[:] = [name for name in folders if not name.startswith(".")]
         logs = (name for name in names if name.lower().removesuffix(".gz").endswith(_SUFFIXES))
-        found += [os.path.join(parent, name) for name in logs if not name.startswith(".")]
+        found.extend(os.path.join(parent, name) for name in logs if not name.startswith("."))
     return sorted(found)
 
 

@@ -1,6 +1,6 @@
 """The table of formats. A new one is a module that defines a `RecordFormat` or `PartFormat`, and a line here."""
 
-from llmcontract.traces import claude_code, mcp, messages, tau
+from llmcontract.traces import claude_code, codex, inspect_log, langfuse, mcp, messages, otel, tau
 from llmcontract.traces.reader import PartFormat, RecordFormat
 
 MESSAGES = PartFormat("messages", messages.is_message, messages.Gatherer)
@@ -9,7 +9,11 @@ MESSAGES = PartFormat("messages", messages.is_message, messages.Gatherer)
 TABLE: tuple[RecordFormat | PartFormat, ...] = (
     tau.TAU,
     tau.TAU2,
+    inspect_log.INSPECT,
     claude_code.CLAUDE_CODE,
+    codex.CODEX,
+    otel.OPENTELEMETRY,
+    langfuse.LANGFUSE,
     mcp.MCP,
     MESSAGES,
 )

@@ -1,7 +1,7 @@
 """MCP's JSON-RPC frames: bare, in anyone's envelope, or as our proxy records them."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 from llmcontract.errors import LogError
 from llmcontract.traces.conversation import Call, Transcript
@@ -38,7 +38,7 @@ def read_frame(frame: Json, transcript: Transcript, refused: bool = False) -> No
         transcript.result(frame.get("id"), output, bool(first(result, "isError", "is_error")))
 
 
-def _is_tool_result(result: Any) -> bool:
+def _is_tool_result(result: Any) -> TypeGuard[Json]:
     """Answers to elicitation (`action`) and sampling (`role`) have content too, under ids of the server's choosing."""
     return (
         isinstance(result, dict)

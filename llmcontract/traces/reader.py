@@ -29,4 +29,5 @@ class PartFormat(NamedTuple):
     recognises: Callable[[Json], bool]
     gatherer: Callable[[], Gatherer]
     ignores: Callable[[Json], bool] = lambda record: False  # bookkeeping among the parts; anything else is an error
+    admits: Callable[[Json], bool] = lambda record: False  # parts that could be of another format too
     is_whole: Callable[[Json], bool] = lambda part: False  # a part that makes sense alone, such as an export of spans

@@ -60,7 +60,7 @@ class Finder:
     def part_format(self, value: Any) -> PartFormat | None:
         """The format of which `value` is one part, bare or in an envelope."""
         if entry := self.format_of(value):
-            return entry if isinstance(entry, PartFormat) else None
+            return entry if isinstance(entry, PartFormat) and not _is_exchange(entry, value) else None
         for inner in _enveloped(value):
             if isinstance(entry := self.format_of(inner), PartFormat):
                 return None if self.find(value) else entry
@@ -78,7 +78,7 @@ class Finder:
         entry = self.format_of(value)
         if isinstance(entry, RecordFormat):
             return [Found(entry, value, path, parent or {}, {})]
-        if entry is None or (entry is MESSAGES and any(isinstance(value.get(key), list) for key in _HISTORIES)):
+        if entry is None or _is_exchange(entry, value):
             return self._find_in_object(value, path, depth)
         return [Found(entry, [value], path, {}, {})] if entry.is_whole(value) else []
 
@@ -89,14 +89,18 @@ class Finder:
 
     def _find_in_list(self, items: list[Any], path: str, parent: Json, depth: int) -> list[Found]:
         found: list[list[Found]] = []
+        holding = False  # some item has conversations of its own
         for index, item in enumerate(items):
             found.append(self.find(item, f"{path}[{index}]", parent, depth + 1))
             entry = self.format_of(item)
-            if index < _SAMPLED and not any(found):
+            if isinstance(entry, PartFormat) and entry.is_whole(item) and not holding:
+                return [Found(entry, items, path, parent, {})]  # traces of one session belong together
+            holding = holding or bool(found[-1])
+            if index < _SAMPLED and not holding:
                 entry = entry or next(filter(None, map(self.format_of, _enveloped(item))), None)
-            if isinstance(entry, PartFormat) and (entry.is_whole(item) or not any(found)):
+            if isinstance(entry, PartFormat) and not holding:
                 return [Found(entry, items, path, parent, {})]
-        if not any(found):
+        if not holding:
             return []
         gaps = ([Found(None, item, f"{path}[{index}]", parent, {})] for index, item in enumerate(items))
         return [one for inside, gap in zip(found, gaps, strict=True) for one in inside or gap]
@@ -193,7 +197,9 @@ class Finder:
         return transcript
 
 
-_HISTORIES = ("messages", "input", "contents")  # beside `choices` or `output`, they make a request and its response
+def _is_exchange(entry: RecordFormat | PartFormat, record: Json) -> bool:
+    """Whether a response has the fields of its request beside its own."""
+    return entry is MESSAGES and any(isinstance(record.get(key), list) for key in ("messages", "input", "contents"))
 
 
 def _meta_of(record: Json) -> Json:
@@ -216,7 +222,7 @@ def _enveloped(envelope: Any, depth: int = 2) -> Iterator[Json]:
 
 def _parts_in(record: Any, format: PartFormat) -> list[tuple[Json, Json]]:
     if isinstance(record, dict):
-        if format.recognises(record):
+        if format.recognises(record) or format.admits(record):
             return [(record, record)]
         if format.ignores(record):
             return []

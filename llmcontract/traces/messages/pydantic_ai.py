@@ -1,5 +1,7 @@
 """pydantic-ai's `ModelRequest` and `ModelResponse`."""
 
+from typing import Any
+
 from llmcontract.errors import LogError
 from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.messages.content import Content
@@ -19,9 +21,11 @@ def read_message(message: Json, transcript: Transcript) -> None:
         if message["kind"] == "request" and transcript.at is not None:
             transcript.at = seconds(part.get("timestamp")) or transcript.at
         if kind == "user-prompt":
-            items = [part["content"]] if isinstance(part["content"], str) else map(plain, part["content"])
-            texts = [item["content"] if _is_text_content(item) else item for item in items]
-            transcript.user("\n".join(text for text in texts if isinstance(text, str)))
+            transcript.user(_prompt_text(part["content"]))
+        elif kind == "speech" and message["kind"] == "request":
+            transcript.user(part.get("transcript") or "")
+        elif kind == "speech":
+            answer.add(part.get("transcript") or "")
         elif kind == "text":
             answer.add(part["content"])
         elif kind.endswith("tool-call"):
@@ -39,8 +43,12 @@ def read_message(message: Json, transcript: Transcript) -> None:
         answer.write_assistant(transcript)
 
 
-def _is_text_content(item: object) -> bool:
-    return isinstance(item, dict) and item.get("kind") == "text-content"
+def _prompt_text(content: Any) -> str:
+    items = [content] if isinstance(content, str) else map(plain, content)
+    texts = [
+        item["content"] if isinstance(item, dict) and item.get("kind") == "text-content" else item for item in items
+    ]
+    return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def _legacy_arguments(args: object) -> object:

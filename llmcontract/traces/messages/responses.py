@@ -3,7 +3,7 @@
 from typing import Any
 
 from llmcontract.errors import LogError
-from llmcontract.traces.conversation import Call, Transcript, Turn
+from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.messages import chat
 from llmcontract.traces.messages.content import Content
 from llmcontract.traces.values import Json, first, plain
@@ -11,9 +11,10 @@ from llmcontract.traces.values import Json, first, plain
 # An approval request is not yet a call: if it is granted, an `mcp_call` follows.
 _SILENT = (
     *("reasoning", "item_reference", "compaction", "compaction_trigger", "additional_tools"),
+    *("reasoning_deadline", "current_time_reminder", "configuration_update"),
     *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response"),
 )
-_OUTPUTS = ("_call_output", "tool_search_output", "function_call_result", "function_result")
+_OUTPUTS = ("_call_output", "tool_search_output", "program_output", "function_call_result", "function_result")
 _BOOKKEEPING = ("type", "id", "call_id", "status", "output", "outputs", "result", "results", "error")
 HOSTED = ("mcp_call", "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
 
@@ -25,7 +26,8 @@ def is_item(value: Json) -> bool:
     if kind == "message":
         return "role" in value and _has_responses_text(value)
     # LangChain's `tool_call` is a part of a message, and a list of them is no conversation.
-    return kind in _SILENT or kind.endswith(_OUTPUTS) or (kind.endswith("_call") and "args" not in value)
+    is_call = (kind.endswith("_call") and "args" not in value) or (kind == "program" and "call_id" in value)
+    return is_call or kind in _SILENT or kind.endswith(_OUTPUTS)
 
 
 def _has_responses_text(message: Json) -> bool:
@@ -46,17 +48,12 @@ def read_item(item: Json, transcript: Transcript) -> None:
         failed = True if item.get("status") == "failed" or item.get("is_error") else None
         transcript.result(_id_of(item), first(item, "output", "result", "tools"), failed, item.get("name"))
     elif kind not in _SILENT:
-        transcript.assistant("", [Call(_tool_of(item), _arguments_of(item), _id_of(item))], _open_turn(transcript))
+        # Text and the calls straight after it are one message in every other format.
+        transcript.assistant("", [Call(_tool_of(item), _arguments_of(item), _id_of(item))], transcript.open_turn())
         if kind in HOSTED and item.get("status") in (None, "completed", "failed"):
             output = first(item, "error", "output", "outputs", "results")
             failed = bool(item.get("error")) or item.get("status") == "failed"
             transcript.result(_id_of(item), output, failed, _tool_of(item))
-
-
-def _open_turn(transcript: Transcript) -> Turn | None:
-    """Text and the calls straight after it are one message in every other format."""
-    last = transcript.entries[-1] if transcript.entries else None
-    return last if isinstance(last, Turn) else None
 
 
 def _id_of(item: Json) -> Any:

@@ -1,0 +1,127 @@
+"""Codex's session rollouts, and the events that `codex exec --json` prints."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from llmcontract.traces import messages
+from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.messages import responses
+from llmcontract.traces.messages.content import Content
+from llmcontract.traces.reader import PartFormat
+from llmcontract.traces.values import Json, first, name_of, result_text, seconds, unquoted
+
+_ROLLOUT_LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_EXEC_EVENTS = ("thread.started", "item.started", "item.updated", "item.completed")
+_QUIET_ITEMS = ("reasoning", "todo_list", "error")
+_OUTCOME_FIELDS = ("id", "type", "status", "aggregated_output", "exit_code", "result", "error")
+
+# Codex speaks in the user's role too: in a snake_case tag such as <environment_context>, or under a fixed heading.
+_INJECTED = re.compile(
+    r"\s*(?:<(?:[a-z]+_[a-z_]+|skill|heartbeat|permissions instructions|/?image)[\s>]|# AGENTS\.md instructions"
+    r"|Another language model started to solve this problem|The following is the Codex agent history)"
+)
+_IDE_REQUEST = "## My request for Codex:"
+_EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re.MULTILINE)
+_FAILURES = (
+    "apply_patch verification failed",
+    "failed to parse function arguments",
+    "aborted",
+    "exec command rejected",
+)
+
+
+def _is_line(value: Json) -> bool:
+    kind = value.get("type")
+    if kind in _ROLLOUT_LINES:
+        return isinstance(value.get("payload"), dict)
+    return kind in _EXEC_EVENTS or value.get("record_type") == "state" or _is_early_header(value)
+
+
+def _is_early_header(value: Json) -> bool:
+    """The first rollouts had this, then bare items."""
+    return {"id", "timestamp", "instructions"} <= value.keys() <= {"id", "timestamp", "instructions", "git"}
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self._transcripts: list[Transcript] = []
+        self._delegated = False  # a subagent's session, whose prompts another agent wrote
+        self._started: set[str] = set()
+
+    def add(self, part: Json, envelope: Json) -> None:
+        kind, payload = part.get("type"), part.get("payload", part)
+        if kind in ("session_meta", "thread.started") or _is_early_header(part) or not self._transcripts:
+            self._begin(payload, is_header=kind in ("session_meta", "thread.started", None))
+        transcript = self._transcripts[-1]
+        transcript.at = seconds(part.get("timestamp")) or transcript.at
+        if kind == "turn_context":
+            transcript.note("model", payload.get("model"))
+        elif kind in ("item.started", "item.completed"):
+            self._add_exec_item(part["item"], transcript, finished=kind == "item.completed")
+        elif kind == "response_item" or ("payload" not in part and messages.is_message(part)):
+            self._add_item(payload, transcript)  # `event_msg` lines only repeat these
+            transcript.position += 1
+
+    def _begin(self, header: Json, is_header: bool) -> None:
+        id = name_of(first(header, "id", "thread_id")) if is_header else ""
+        self._started.clear()
+        if self._transcripts and (self._transcripts[-1].id == id or not self._transcripts[-1].position):
+            return  # a resumed session repeats its own header, and a fork its parent's
+        self._transcripts.append(Transcript("codex", id))
+        self._delegated = isinstance(header.get("source"), dict) and "subagent" in header["source"]
+
+    def _add_item(self, item: Json, transcript: Transcript) -> None:
+        if item.get("role") == "user":
+            if not self._delegated and (texts := _typed(Content(item["content"]).texts)):
+                transcript.user("\n".join(texts))
+        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
+            transcript.result(item.get("call_id"), *_outcome_of(item.get("output")))
+        elif "role" in item or "call_id" in item or responses.is_item(item):  # the rest is Codex's own bookkeeping
+            messages.read_message(item, transcript)
+
+    def _add_exec_item(self, item: Json, transcript: Transcript, finished: bool) -> None:
+        kind, id = first(item, "type", "item_type"), name_of(item.get("id"))
+        if kind in _QUIET_ITEMS:
+            return
+        if kind in ("agent_message", "assistant_message"):
+            transcript.assistant(item["text"] if finished else "")
+        elif id not in self._started:
+            self._started.add(id)
+            if kind == "mcp_tool_call":
+                call = Call(f"mcp__{item['server']}__{item['tool']}", item.get("arguments"), id)
+            else:
+                call = Call(kind, {key: item[key] for key in item if key not in _OUTCOME_FIELDS}, id)
+            transcript.assistant("", [call], transcript.open_turn())
+        if finished and id in self._started:
+            failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code"))
+            transcript.result(id, first(item, "error", "aggregated_output", "result"), failed)
+        transcript.position += finished
+
+    def finish(self) -> Iterable[Transcript]:
+        return self._transcripts
+
+
+def _typed(texts: list[str]) -> list[str]:
+    """An editor puts its open files and selection before what the user asked."""
+    return [text.split(_IDE_REQUEST)[-1].strip() for text in texts if not _INJECTED.match(text)]
+
+
+def _outcome_of(output: Any) -> tuple[str, bool | None]:
+    """A command that exits with a status other than 0 has failed."""
+    if isinstance(output, dict) and "success" in output:
+        return result_text(output.get("content")), output["success"] is False
+    text = result_text(output)
+    if isinstance(parsed := unquoted(text), dict) and isinstance(about := parsed.get("metadata"), dict):
+        return text, bool(about.get("exit_code"))
+    if status := _EXIT_CODE.search(text[:400].partition("Output:")[0]):
+        return text, status[1] != "0"
+    return text, text.startswith(_FAILURES) or None
+
+
+CODEX = PartFormat(
+    "codex",
+    _is_line,
+    _Gatherer,
+    admits=lambda record: isinstance(record.get("type"), str),  # bare items, and the kinds that each release adds
+)

@@ -1,0 +1,101 @@
+"""Samples of an Inspect log. `inspect_archive.py` opens the zipped form."""
+
+from collections import defaultdict
+from typing import Any
+
+from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.messages import chat
+from llmcontract.traces.messages.content import Content
+from llmcontract.traces.reader import RecordFormat
+from llmcontract.traces.values import Json, name_of, scalars
+
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_ATTACHMENT = "attachment://"
+
+
+def _is_sample(record: Json) -> bool:
+    return "epoch" in record and "target" in record and "messages" in record
+
+
+def _read_sample(sample: Json, log: Json) -> Transcript:
+    about = log["eval"] if isinstance(log.get("eval"), dict) else {}
+    meta = {
+        "model": about.get("model"),
+        "task": about.get("task"),
+        "task_id": sample.get("id"),
+        "epoch": sample["epoch"],
+    }
+    meta = scalars(sample.get("metadata")) | meta | {"reward": _reward(sample.get("scores"))}
+    id = name_of(sample.get("id")) + ("" if sample["epoch"] == 1 else f"_epoch_{sample['epoch']}")
+    transcript = Transcript(INSPECT.name, id, meta)
+    attachments = sample.get("attachments") or {}
+    messages = _resolved(sample["messages"], attachments)
+    unlisted = _unlisted_calls(sample.get("events") or [], messages)
+
+    def write_unlisted(after: str | None) -> None:
+        for event in _resolved(unlisted.pop(after, []), attachments):
+            transcript.assistant("", [Call(event["function"], event.get("arguments"), event.get("id"))])
+            _write_result(event.get("id"), event.get("result"), event.get("error"), transcript)
+
+    for transcript.position, message in enumerate(messages):
+        if message["role"] == "assistant":
+            write_unlisted(None)
+            _read_assistant(message, transcript)
+        elif message["role"] == "tool":
+            write_unlisted(message.get("tool_call_id"))
+            _write_result(message.get("tool_call_id"), message["content"], message.get("error"), transcript)
+        elif not message.get("tool_call_id"):  # with one, a user message carries the images of a result
+            chat.read_message(message, transcript)
+    for after in list(unlisted):
+        write_unlisted(after)
+    return transcript
+
+
+def _reward(scores: Any) -> float | None:
+    """The first score, if it is a number or a grade."""
+    value = next(iter(scores.values())).get("value") if scores else None
+    return _GRADES.get(value) if isinstance(value, str) else float(value) if isinstance(value, int | float) else None
+
+
+def _resolved(value: Any, attachments: Json) -> Any:
+    """Long texts may be stored once, and referred to."""
+    if isinstance(value, str) and value.startswith(_ATTACHMENT):
+        return attachments.get(value.removeprefix(_ATTACHMENT), value)
+    if isinstance(value, list):
+        return [_resolved(item, attachments) for item in value]
+    return {key: _resolved(item, attachments) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _unlisted_calls(events: list[Json], messages: list[Json]) -> dict[str | None, list[Json]]:
+    """Calls that only the events show, as a subagent's do, under the id of the listed call that began before them."""
+    listed = {call.get("id") for message in messages for call in message.get("tool_calls") or ()}
+    unlisted: dict[str | None, list[Json]] = defaultdict(list)
+    after, stack = None, events[::-1]
+    while stack:
+        event = stack.pop()
+        if event.get("event") == "tool":
+            if event.get("id") in listed:
+                after = event.get("id")
+            else:
+                unlisted[after].append(event)
+        stack += (event.get("events") or [])[::-1]
+    return unlisted
+
+
+def _read_assistant(message: Json, transcript: Transcript) -> None:
+    content = Content()
+    for block in message["content"] if isinstance(message["content"], list) else [message["content"]]:
+        content.add(block)
+        if isinstance(block, dict) and block.get("type") == "tool_use":  # the provider ran it
+            content.results.append(
+                (block.get("id"), block.get("error") or block.get("result"), bool(block.get("error")), "")
+            )
+    content.calls += map(chat.call_of, message.get("tool_calls") or ())
+    content.write_assistant(transcript)
+
+
+def _write_result(id: Any, output: Any, error: Any, transcript: Transcript) -> None:
+    transcript.result(id, output or (error.get("message") if error else output), bool(error))
+
+
+INSPECT = RecordFormat("inspect", _is_sample, _read_sample)

@@ -1,0 +1,74 @@
+"""Langfuse: a downloaded trace, the public API's traces, and flat exports of observations."""
+
+from collections.abc import Iterable
+
+from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.otel import arguments_in
+from llmcontract.traces.reader import PartFormat
+from llmcontract.traces.spans import Kind, Span, entries_in, tool_outcome, transcripts_of
+from llmcontract.traces.values import Json, first, name_of, seconds, unquoted
+
+_KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
+
+
+def _is_observation(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and isinstance(value.get("type"), str)
+        and ("startTime" in value or "start_time" in value)
+        and any(key in value for key in ("traceId", "trace_id", "parentObservationId"))
+    )
+
+
+def _is_trace(value: Json) -> bool:
+    observations = value.get("observations")
+    return isinstance(observations, list) and any(map(_is_observation, observations))
+
+
+def _span_of(observation: Json, trace: Json) -> Span:
+    span = Span(
+        id=name_of(observation.get("id")),
+        parent=name_of(first(observation, "parentObservationId", "parent_observation_id")),
+        trace=name_of(first(observation, "traceId", "trace_id") or trace.get("id")),
+        start=seconds(first(observation, "startTime", "start_time")),
+        end=seconds(first(observation, "endTime", "end_time")),
+        kind=_KINDS.get(observation["type"].upper(), "other"),
+        session=name_of(first(observation, "sessionId", "session_id") or first(trace, "sessionId", "session_id")),
+    )
+    about = unquoted(observation.get("metadata"))
+    attributes = unquoted(about.get("attributes")) if isinstance(about, dict) else None
+    attributes = attributes if isinstance(attributes, dict) else {}
+    tool = first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+    if span.kind == "other" and tool and observation["type"].upper() == "SPAN":  # from before there was a TOOL type
+        span.kind = "tool"
+    if span.kind == "model":
+        span.meta = {"model": first(observation, "model", "providedModelName", "provided_model_name")}
+        span.history = entries_in(observation.get("input"), "user")
+        span.reply = entries_in(observation.get("output"), "assistant")
+    elif span.kind == "tool":
+        id = name_of(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id")) or None
+        span.call = Call(name_of(tool or observation.get("name")), arguments_in(observation.get("input")), id)
+        span.output, span.failed = tool_outcome(observation.get("output"))
+        if observation.get("level") == "ERROR":
+            span.output, span.failed = span.output or first(observation, "statusMessage", "status_message"), True
+    return span
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self._spans: list[Span] = []
+
+    def add(self, part: Json, envelope: Json) -> None:
+        if _is_trace(part):
+            trace = part.get("trace") or part
+            self._spans += (_span_of(observation, trace) for observation in part["observations"])
+        else:
+            self._spans.append(_span_of(part, {}))
+
+    def finish(self) -> Iterable[Transcript]:
+        return transcripts_of(self._spans, "langfuse")
+
+
+LANGFUSE = PartFormat(
+    "langfuse", lambda value: _is_trace(value) or _is_observation(value), _Gatherer, is_whole=_is_trace
+)

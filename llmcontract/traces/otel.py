@@ -1,0 +1,270 @@
+"""OpenTelemetry spans: OTLP JSON, Jaeger's export and flat lists, under the GenAI conventions and their rivals."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.messages import gemini
+from llmcontract.traces.reader import PartFormat
+from llmcontract.traces.spans import Kind, Span, entries_in, tool_outcome, transcripts_of
+from llmcontract.traces.values import Json, first, name_of, seconds, unquoted
+
+_EXPORTS = ("resourceSpans", "resource_spans", "batches")
+_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+
+# Each list names one thing as the conventions, OpenInference, OpenLLMetry, ADK, Langfuse and the Vercel AI SDK do.
+_KIND = (
+    *("langfuse.observation.type", "openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind"),
+    *("llm.request.type", "ai.operationId"),
+)
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("llm", "chat", "generation", "generate_content", "text_completion", "completion"), "model"),
+    **dict.fromkeys(("tool", "execute_tool", "ai.toolcall"), "tool"),
+    **dict.fromkeys(("agent", "invoke_agent"), "agent"),
+    **dict.fromkeys(("guardrail", "evaluator", "embedding", "embeddings", "retriever", "reranker", "chain"), "other"),
+}
+_SESSION = ("gen_ai.conversation.id", "session.id", "langfuse.session.id", "gcp.vertex.agent.session_id")
+_MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "langfuse.observation.model.name")
+_HISTORY = ("gen_ai.input.messages", "gcp.vertex.agent.llm_request", "ai.prompt.messages")
+_REPLY = ("gen_ai.output.messages", "gcp.vertex.agent.llm_response")
+_INPUT = ("input.value", "langfuse.observation.input", "gen_ai.prompt")
+_OUTPUT = ("output.value", "langfuse.observation.output", "gen_ai.completion")
+_TOOL = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_CALL_ID = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
+_ARGUMENTS = (
+    *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "ai.toolCall.args"),
+    *("traceloop.entity.input", *_INPUT),
+)
+_RESULT = ("gen_ai.tool.call.result", "tool_response", "ai.toolCall.result", "traceloop.entity.output", *_OUTPUT)
+_EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+
+
+def _is_export(value: Json) -> bool:
+    if "spans" in value:
+        return "traceID" in value
+    resources = first(value, *_EXPORTS)
+    return isinstance(resources, list) and any(map(_is_resource, resources))
+
+
+def _is_resource(value: Any) -> bool:
+    return isinstance(value, dict) and any(key in value for key in _SCOPES)
+
+
+def _is_part(value: Json) -> bool:
+    if "name" in value or "operationName" in value:
+        identified = "span_id" in value or "spanId" in value or "spanID" in value or "context.span_id" in value
+        if identified or (isinstance(value.get("context"), dict) and "span_id" in value["context"]):
+            return any(key.startswith(("attributes", "start_time", "startTime")) for key in value)
+    return _is_export(value) or _is_resource(value)
+
+
+def _raw_spans(part: Json) -> Iterator[Json]:
+    if "spans" in part:
+        yield from part["spans"]
+    elif resources := [part] if _is_resource(part) else first(part, *_EXPORTS):
+        for resource in resources:
+            for scope in first(resource, *_SCOPES) or ():
+                yield from scope.get("spans") or ()
+    else:
+        yield part
+
+
+def _attributes(holder: Json) -> Json:
+    """Dotted names and plain values, from OTLP's pairs, a nested object, or the columns of a data frame."""
+    raw = unquoted(first(holder, "attributes", "tags", "fields"))
+    if isinstance(raw, list):
+        return {pair["key"]: _otlp_value(pair.get("value")) for pair in raw}
+    if raw is None:
+        raw = {key.removeprefix("attributes."): holder[key] for key in holder if key.startswith("attributes.")}
+    return dict(_dotted(raw))
+
+
+def _dotted(nested: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
+        yield prefix + key, value
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and (prefix + key).startswith("llm."):
+            yield from _dotted({str(index): item for index, item in enumerate(value)}, f"{prefix}{key}.")
+
+
+def _otlp_value(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    for kind, inner in value.items():
+        if kind in ("arrayValue", "array_value"):
+            return [_otlp_value(item) for item in inner.get("values", ())]
+        if kind in ("kvlistValue", "kvlist_value"):
+            return {pair["key"]: _otlp_value(pair.get("value")) for pair in inner.get("values", ())}
+        return int(inner) if kind in ("intValue", "int_value") else inner
+    return None
+
+
+def _span_of(raw: Json) -> Span:
+    attributes = _attributes(raw)
+    events = [(event.get("name"), _attributes(event)) for event in first(raw, "events", "span_events") or ()]
+    for name, fields in events:
+        if name == "gen_ai.client.inference.operation.details":
+            attributes = fields | attributes
+    ids = raw | raw["context"] if isinstance(raw.get("context"), dict) else raw
+    parent = first(raw, "parent_span_id", "parentSpanId", "parent_id", "parentId", "parentSpanID")
+    start = seconds(first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime"))
+    end = seconds(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"))
+    if "spanID" in raw and start is not None:  # Jaeger
+        end = start + raw.get("duration", 0) / 1e6
+        parent = parent or next((reference["spanID"] for reference in raw.get("references") or ()), None)
+    span = Span(
+        id=name_of(first(ids, "span_id", "spanId", "spanID", "context.span_id")),
+        parent=name_of(parent),
+        trace=name_of(first(ids, "trace_id", "traceId", "traceID", "context.trace_id")),
+        start=start,
+        end=end,
+        kind=_kind_of(raw, attributes),
+        session=name_of(first(attributes, *_SESSION)),
+    )
+    if span.kind == "tool":
+        _read_tool(span, raw, attributes, events)
+    elif span.kind == "model":
+        _read_model(span, attributes, events)
+    return span
+
+
+def _kind_of(raw: Json, attributes: Json) -> Kind:
+    if attributes.get("gen_ai.tool.name") in ("(merged tools)", "(merged)"):  # ADK's summary of parallel calls
+        return "other"
+    for named in (*map(attributes.get, _KIND), raw.get("span_kind")):
+        if isinstance(named, str) and named.lower() in _KINDS:
+            return _KINDS[named.lower()]
+    if "gen_ai.tool.name" in attributes:
+        return "tool"
+    return "model" if first(attributes, *_HISTORY, *_MODEL) else "other"
+
+
+def _read_tool(span: Span, raw: Json, attributes: Json, events: list[tuple[Any, Json]]) -> None:
+    name = first(attributes, *_TOOL) or first(raw, "name", "operationName").removeprefix("execute_tool ")
+    args, output = first(attributes, *_ARGUMENTS), first(attributes, *_RESULT)
+    for event, fields in events:  # Strands
+        if event == "gen_ai.tool.message" and args is None:
+            args = fields.get("content")
+        elif event == "gen_ai.choice" and output is None:
+            output = fields.get("message")
+            if isinstance(blocks := unquoted(output), list) and all(isinstance(block, dict) for block in blocks):
+                output = [{"type": "text", **block} for block in blocks]
+    span.call = Call(name_of(name), arguments_in(args), name_of(first(attributes, *_CALL_ID)) or None)
+    span.output, span.failed = tool_outcome(output)
+    if output is None and (response := unquoted(attributes.get("gcp.vertex.agent.tool_response"))):
+        span.output, span.failed = gemini.outcome_of(response)
+    status = first(raw, "status", "status_code")
+    code = first(status, "code", "status_code") if isinstance(status, dict) else status
+    flags = (str(code), str(attributes.get("otel.status_code")), str(attributes.get("langfuse.observation.level")))
+    if code == 2 or any(flag.upper().endswith("ERROR") for flag in flags) or attributes.get("error.type"):
+        span.failed = True
+        if span.output is None and isinstance(status, dict):
+            span.output = first(status, "message", "description")
+
+
+def arguments_in(payload: Any) -> Any:
+    """A tool span's input. Tracers that decorate a function record how it was called."""
+    value = unquoted(payload)
+    if not isinstance(value, dict):
+        return payload
+    if isinstance(value.get("kwargs"), dict) and ("input_str" in value or value.get("args") == []):
+        return value["inputs"] if isinstance(value.get("inputs"), dict) else value["kwargs"]
+    return value
+
+
+def _read_model(span: Span, attributes: Json, events: list[tuple[Any, Json]]) -> None:
+    span.meta = {"model": first(attributes, *_MODEL)}
+    # Before the conventions had attributes for messages they had events, which pydantic-ai kept in an attribute.
+    kept = unquoted(attributes.get("events"))
+    events = events + [(event.get("event.name"), event) for event in (kept if isinstance(kept, list) else ())]
+    history = (
+        _numbered(attributes, "llm.input_messages.")
+        or first(attributes, *_HISTORY)
+        or _numbered(attributes, "gen_ai.prompt.")
+        or [_event_message(fields, _EVENT_ROLES[name]) for name, fields in events if name in _EVENT_ROLES]
+        or first(attributes, *_INPUT)
+    )
+    reply = (
+        _numbered(attributes, "llm.output_messages.")
+        or first(attributes, *_REPLY)
+        or _numbered(attributes, "gen_ai.completion.")
+        or [_event_message(fields, "assistant") for name, fields in events if name == "gen_ai.choice"][:1]
+        or _vercel_reply(attributes)
+        or first(attributes, *_OUTPUT)
+    )
+    span.history, span.reply = entries_in(history, "user"), entries_in(reply, "assistant")
+
+
+def _vercel_reply(attributes: Json) -> Json | None:
+    text, calls = attributes.get("ai.response.text"), unquoted(attributes.get("ai.response.toolCalls"))
+    return {"role": "assistant", "content": text, "tool_calls": calls} if text or calls else None
+
+
+def _event_message(fields: Json, role: str) -> Json:
+    body = first(fields, "message", "content", "gen_ai.event.content")
+    value = unquoted(body)
+    if isinstance(value, dict) and ("role" in value or "message" in value):
+        fields = value.get("message", value)
+        body = fields.get("content")
+    elif isinstance(value, list) and all(isinstance(block, dict) for block in value):
+        body = value
+    calls = unquoted(fields.get("tool_calls"))
+    return {"role": role, "content": body, "tool_calls": calls, "tool_call_id": fields.get("id")}
+
+
+def _grouped(attributes: Json, prefix: str) -> list[Json]:
+    """The fields under `prefix0.`, `prefix1.` and so on."""
+    groups: dict[int, Json] = {}
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            number, _, rest = key[len(prefix) :].partition(".")
+            if number.isdecimal() and rest:
+                groups.setdefault(int(number), {})[rest.removeprefix("message.").removeprefix("tool_call.")] = value
+    return [groups[number] for number in sorted(groups)]
+
+
+def _numbered(attributes: Json, prefix: str) -> list[Json]:
+    """Chat messages from the flattened attributes of OpenInference and OpenLLMetry."""
+    default_role = "user" if prefix in ("llm.input_messages.", "gen_ai.prompt.") else "assistant"
+    found = []
+    for fields in _grouped(attributes, prefix):
+        calls = [
+            {
+                "id": call.get("id"),
+                "name": first(call, "function.name", "name"),
+                "arguments": first(call, "function.arguments", "arguments"),
+            }
+            for call in _grouped(fields, "tool_calls.")
+        ]
+        if name := first(fields, "function_call_name", "function_call.name"):
+            arguments = first(fields, "function_call_arguments_json", "function_call.arguments")
+            calls.append({"name": name, "arguments": arguments})
+        role = fields.get("role") or default_role
+        message = {"role": role, "content": _content_of(fields), "tool_calls": calls}
+        found.append(message | {key: fields.get(key) for key in ("tool_call_id", "name")})
+    return found
+
+
+def _content_of(fields: Json) -> Any:
+    if (content := fields.get("content")) is None:
+        parts = (part for part in _grouped(fields, "contents.") if part.get("message_content.type") in ("text", None))
+        return "\n".join(part.get("message_content.text") or "" for part in parts)
+    blocks = unquoted(content)
+    if fields.get("role") != "tool" and isinstance(blocks, list) and blocks:
+        return blocks if all(isinstance(block, dict) and "type" in block for block in blocks) else content
+    return "" if content == "null" else content
+
+
+class _Gatherer:
+    def __init__(self) -> None:
+        self._spans: list[Span] = []
+
+    def add(self, part: Json, envelope: Json) -> None:
+        self._spans += map(_span_of, _raw_spans(part))
+
+    def finish(self) -> Iterable[Transcript]:
+        return transcripts_of(self._spans, "opentelemetry")
+
+
+OPENTELEMETRY = PartFormat("opentelemetry", _is_part, _Gatherer, is_whole=_is_export)

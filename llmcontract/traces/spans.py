@@ -1,0 +1,320 @@
+"""From the spans of any tracer to conversations.
+
+A model's span repeats the history that it was sent and adds its reply. A tool's span repeats a call of some reply
+and adds the result. Either may be missing, or have its payloads switched off. Each thing is written once, at the
+first span that shows it.
+"""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+from llmcontract.errors import LogError
+from llmcontract.projection.observation import Observation
+from llmcontract.traces import messages
+from llmcontract.traces.conversation import Call, Transcript, Turn, is_made_up
+from llmcontract.traces.messages import gemini
+from llmcontract.traces.values import Json, first, result_text, unquoted
+
+MAX_SPAN_DEPTH = 200
+_CANDIDATES = 1_000  # the latest calls of a tool that its span is compared with
+
+Kind = Literal["model", "tool", "agent", "other"]
+Entries = list[Observation | Turn]
+
+
+@dataclass(slots=True, eq=False)
+class Span:
+    id: str
+    parent: str
+    trace: str
+    start: float | None
+    end: float | None
+    kind: Kind = "other"
+    session: str = ""
+    meta: Json = field(default_factory=dict)
+    history: Entries = field(default_factory=list)  # of a model
+    reply: Entries = field(default_factory=list)
+    call: Call | None = None  # of a tool
+    output: Any = None
+    failed: bool | None = None
+    delegated: bool = False  # it ran inside a tool, as a subagent does
+
+
+def entries_in(payload: Any, role: str) -> Entries:
+    """What a model's input or output holds, in whichever provider's form. Bare text is taken to be in `role`."""
+    transcript = Transcript()
+    for message in _messages_in(payload, role):
+        messages.read_message(message, transcript)
+        transcript.position += 1
+    return transcript.entries
+
+
+def _messages_in(payload: Any, role: str) -> Iterator[Any]:
+    value = unquoted(payload)
+    if isinstance(value, list):
+        if value and all(isinstance(item, dict) and _is_block(item) for item in value):
+            yield {"role": role, "content": value}
+        else:
+            for item in value:
+                if not _is_tool_definition(item):
+                    yield from _messages_in(item, role)
+    elif isinstance(value, dict):
+        if messages.is_message(value):
+            yield value
+        elif inner := first(value, "messages", "contents", "generations", "message", "input", "prompt", "output"):
+            yield from _messages_in(inner, role)
+        elif first(value, "tool_calls", "toolCalls") or isinstance(value.get("content"), list):
+            yield {"role": role, "content": value.get("text"), **value}
+        elif role == "assistant" and isinstance(payload, str):  # structured output
+            yield {"role": role, "content": payload}
+    elif isinstance(value, str) and value:
+        if value.startswith(('[{"', '{"')):
+            raise LogError("the messages of a span are cut short or are not valid JSON")
+        yield {"role": role, "content": value}
+
+
+def _is_block(item: Json) -> bool:
+    return isinstance(item.get("type"), str) and "role" not in item and not messages.is_message(item)
+
+
+def _is_tool_definition(item: Any) -> bool:
+    """Langfuse's handler for LangChain lists the tools after the messages, in the tool's role."""
+    content = item.get("content") if isinstance(item, dict) and item.get("role") == "tool" else None
+    return (
+        isinstance(content, dict)
+        and "tool_call_id" not in item
+        and ("function" in content or "input_schema" in content)
+    )
+
+
+def tool_outcome(payload: Any) -> tuple[Any, bool | None]:
+    """A tool's output without the message that some tracers wrap it in, and whether that says that it failed."""
+    value = unquoted(payload)
+    if isinstance(value, dict):
+        if isinstance(inner := value.get("output", value), dict) and "tool_call_id" in inner.get("kwargs", inner):
+            message = inner.get("kwargs", inner)
+            return message.get("content"), message.get("status") == "error" or None
+        if isinstance(value.get("content"), list):
+            return value, gemini.outcome_of(value)[1] or bool(value.get("is_error")) or None
+    # JSON text stays as the tool wrote it, once any outer layers of quoting are off.
+    quoted = isinstance(payload, str) and payload.startswith('"')
+    return (value if quoted or (isinstance(value, list) and result_text(value)[:1] != "[") else payload), None
+
+
+def transcripts_of(spans: Iterable[Span], format: str) -> Iterator[Transcript]:
+    """One for each session or, where spans name none, for each trace."""
+    traces: dict[str, dict[str, Span]] = defaultdict(dict)
+    for number, span in enumerate(spans):
+        traces[span.trace][span.id or f"#{number}"] = span  # an exporter may send a span twice
+    sessions: dict[str, list[Span]] = defaultdict(list)
+    for trace, by_id in traces.items():
+        if acting := _acting(by_id):
+            session = next((span.session for span in by_id.values() if span.session), trace)
+            sessions[session] += acting
+    for session, acting in sessions.items():
+        yield _Writer(Transcript(format, session)).write(acting)
+
+
+def _acting(by_id: dict[str, Span]) -> list[Span]:
+    """The model and tool spans of a trace. Where two layers traced one action, the better record stays."""
+    acting = [span for span in by_id.values() if span.kind in ("model", "tool")]
+    repeats = set()
+    for span in acting:
+        directly = True  # no tool or agent stands between the span and this ancestor
+        for ancestor in _ancestors(span, by_id):
+            if ancestor.call is not None:
+                span.delegated = True
+                if directly and span.call and ancestor.call.tool.endswith(span.call.tool):
+                    repeats.add(span)
+            elif directly and ancestor.kind == span.kind == "model" and span.reply:
+                repeats.add(ancestor)
+            directly = directly and (ancestor.kind == "other" or ancestor.kind == span.kind == "model")
+    return [span for span in acting if span not in repeats]
+
+
+def _ancestors(span: Span, by_id: dict[str, Span]) -> Iterator[Span]:
+    for _ in range(MAX_SPAN_DEPTH):
+        parent = by_id.get(span.parent)
+        if parent is None or parent is span:
+            return
+        yield (span := parent)
+    raise LogError(f"spans are nested in a circle, or more than {MAX_SPAN_DEPTH} deep, which is the limit")
+
+
+class _Writer:
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        # How often each text, call and result was written. A history's nth copy of one is new if n is greater.
+        self._written: Counter[tuple[str, str]] = Counter()
+        self._awaiting_span: dict[str, list[Call]] = defaultdict(list)  # by tool: calls that only a model has shown
+        self._awaiting_model: dict[str, list[Call]] = defaultdict(list)  # by tool: calls that only their span has shown
+        self._running: dict[Span, str] = {}
+        self._blank_results: dict[str | None, int] = {}  # by call id: entries whose text a later history may supply
+        self._ids: dict[str, list[str]] = defaultdict(list)  # of the calls written, by tool and arguments
+        self._aliases: dict[str | None, str] = {}  # spans and histories may know one call by different ids
+        self._trace_of_user = ""
+
+    def write(self, spans: list[Span]) -> Transcript:
+        transcript = self._transcript
+        moments = []
+        for number, span in enumerate(spans):
+            start = span.start or 0.0
+            end = max(span.end or start, start)
+            moments.append((start, end, number, False))
+            if span.call:
+                moments.append((end, end, number, True))
+        for at, _, number, is_end in sorted(moments):
+            span, transcript.at = spans[number], at or transcript.at
+            if is_end:
+                self._end_tool(span)
+            elif span.call:
+                self._start_tool(span, span.call)
+            else:
+                span.delegated = span.delegated or any(
+                    _ran_during(span, tool) for tool in islice(self._running, _CANDIDATES)
+                )
+                self._add_history(span)
+                self._add_reply(span)
+            for key, value in span.meta.items():
+                transcript.note(key, value)
+        if self._blank_results:
+            transcript.lacks.add("results")
+        if not any(span.reply for span in spans):
+            transcript.lacks.add("assistant")
+        return transcript
+
+    def _start_tool(self, span: Span, call: Call) -> None:
+        if announced := _take_match(self._awaiting_span[call.tool], call):
+            self._running[span] = announced.id
+        else:
+            [written] = self._write_turn("", [call])
+            self._awaiting_model[call.tool].append(written)
+            self._running[span] = written.id
+
+    def _end_tool(self, span: Span) -> None:
+        id = self._running.pop(span)
+        if self._transcript.is_open(id):
+            if span.output is None and not span.failed:
+                self._blank_results[id] = len(self._transcript.entries)
+            self._write_result(id, span.output, span.failed, span.call.tool if span.call else "")
+
+    def _add_history(self, span: Span) -> None:
+        copies: Counter[tuple[str, str]] = Counter()
+        for index, entry in enumerate(span.history):
+            if isinstance(entry, Turn):
+                is_said = not span.delegated and self._is_new(copies, "assistant", entry.text.strip())
+                calls = [Call(*call[:3]) for call in entry.calls]
+                self._announce(entry.text if is_said else "", [c for c in calls if self._is_new_call(copies, c)])
+            elif entry.source != "user":
+                id = self._aliases.get(entry.id, entry.id)
+                if self._is_new(copies, "result", _key(entry.id, entry.tool) if id == entry.id else id or ""):
+                    self._write_result(id, entry.text, entry.source == "error", entry.tool)
+                elif id in self._blank_results:
+                    self._transcript.amend(self._blank_results.pop(id), entry)
+            elif span.delegated:
+                continue
+            elif self._is_new(copies, "user", entry.text.strip()) or self._is_said_again(span, index):
+                self._transcript.user(entry.text)
+                self._transcript.position += 1
+                self._written["user", entry.text.strip()] += 1
+                self._trace_of_user = span.trace
+
+    def _is_new(self, copies: Counter[tuple[str, str]], kind: str, key: str) -> bool:
+        copies[kind, key] += 1
+        return copies[kind, key] > self._written[kind, key]
+
+    def _is_new_call(self, copies: Counter[tuple[str, str]], call: Call) -> bool:
+        key, signature = _key(call.id, call.tool), _signature(call)
+        copies["like", signature] += 1
+        if key == call.tool or self._written["call", key]:
+            return self._is_new(copies, "call", key)
+        if call.id not in self._aliases and copies["like", signature] <= len(self._ids[signature]):
+            self._aliases[call.id] = self._ids[signature][copies["like", signature] - 1]
+        return call.id not in self._aliases
+
+    def _is_said_again(self, span: Span, index: int) -> bool:
+        """Whether a second "yes" ends a history that was cut, or kept on the server, and so has lost the first."""
+        last = self._transcript.open_turn()
+        if index + 1 < len(span.history) or last is None or last.calls:
+            return False
+        before = span.history[index - 1] if index else None
+        if isinstance(before, Turn):
+            return before.text.strip() == last.text.strip()
+        return before is None and span.trace != self._trace_of_user
+
+    def _add_reply(self, span: Span) -> None:
+        for entry in span.reply:
+            if isinstance(entry, Turn):
+                self._announce("" if span.delegated else entry.text, [Call(*call[:3]) for call in entry.calls])
+            elif entry.source != "user":
+                self._write_result(entry.id, entry.text, entry.source == "error", entry.tool)
+
+    def _announce(self, text: str, calls: list[Call]) -> None:
+        new = []
+        for call in calls:
+            if (ran := _take_match(self._awaiting_model[call.tool], call)) is None:
+                new.append(call)
+            elif not is_made_up(call.id, call.tool):
+                self._aliases[call.id] = ran.id
+        if text or new:
+            for call in self._write_turn(text, new):
+                self._awaiting_span[call.tool].append(call)
+
+    def _write_turn(self, text: str, calls: list[Call]) -> list[Call]:
+        transcript = self._transcript
+        # Without ids, two calls of one tool that run at once would get the same made-up one.
+        calls = [
+            call._replace(id=f"{call.tool}#{self._written['call', call.tool] + number}")
+            if is_made_up(call.id, call.tool)
+            else call
+            for number, call in enumerate(calls)
+        ]
+        written = [Call(*call[:3]) for call in transcript.assistant(text, calls).calls]
+        transcript.position += 1
+        self._written["assistant", text.strip()] += 1
+        for call in written:
+            self._written.update([("call", call.id), ("call", call.tool)])
+            self._ids[_signature(call)].append(call.id)
+        return written
+
+    def _write_result(self, id: str | None, output: Any, failed: bool | None, tool: str) -> None:
+        known = id is not None and (self._transcript.is_open(id) or not is_made_up(id, tool))
+        written = self._transcript.result(id if known else None, output, failed, tool)
+        self._transcript.position += 1
+        self._written.update(("result", key) for key in {written.id or "", written.tool})
+        if written.tool in self._awaiting_span:  # answered, so no later span is of this call
+            waiting = self._awaiting_span[written.tool]
+            waiting[-_CANDIDATES:] = [call for call in waiting[-_CANDIDATES:] if call.id != written.id]
+
+
+def _ran_during(model: Span, tool: Span) -> bool:
+    """Some tracers hang a subagent beside the tool that runs it, not under it."""
+    inside = (tool.start or 0) < (model.start or 0) and (model.end or math.inf) < (tool.end or 0)
+    return inside and model.trace == tool.trace and model.parent != tool.parent
+
+
+def _signature(call: Call) -> str:
+    return call.tool + json.dumps(unquoted(call.args), sort_keys=True)
+
+
+def _key(id: str | None, tool: str) -> str:
+    return tool if id is None or is_made_up(id, tool) else id
+
+
+def _take_match(candidates: list[Call], call: Call) -> Call | None:
+    """Removes the candidate that is the same call: by id, else by arguments, else the earliest that may be."""
+    del candidates[:-_CANDIDATES]
+    match = next((other for other in candidates if other.id == call.id and not is_made_up(call.id, call.tool)), None)
+    if match is None:
+        possible = [c for c in candidates if is_made_up(c.id, c.tool) or is_made_up(call.id, call.tool)]
+        args = unquoted(call.args)
+        same = (other for other in possible if (given := unquoted(other.args)) == args or {"input": given} == args)
+        match = next(same, possible[0] if possible else None)
+    if match is not None:
+        candidates.remove(match)
+    return match
