@@ -1,0 +1,22 @@
+"""How far a contract and a conversation may grow. docs/limits.md says what happens past each."""
+
+# Compiling
+SOURCE_CHARACTERS = 1_000_000  # of one file
+SOURCE_TOKENS = 100_000  # of one file
+IMPORTED_FILES = 100
+NESTING = 200  # of brackets, and of choices and templates within each other
+EXPRESSION_DEPTH = 100
+EXPANSION = 150_000  # steps and terms in a contract, once templates and `let`s are written out
+STATES = 50_000  # in a contract, before minimising
+DIAGNOSTICS = 25
+
+# Guarding one conversation
+KEYS = 1_000_000  # rule instances and remembered entries together
+REMEMBERED_BYTES = 128_000_000
+OPEN_CALLS = 100_000
+APPROVALS = 1_000
+MESSAGE_CHARACTERS = 16_000_000  # of a turn, a result, or a call's arguments
+VALUE_DEPTH = 100  # of a value that is remembered or used as a key
+LOOP_STEPS = 500_000  # of all `for` loops on one event
+EXTRACTED = 100_000  # matches of one `extract`
+PROPOSAL_CHARACTERS = 65_536

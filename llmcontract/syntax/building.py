@@ -1,0 +1,219 @@
+"""From Lark's parse tree to our syntax tree: one method for each production of the grammar."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+from lark import Token, Tree
+
+from llmcontract.syntax import tree
+from llmcontract.syntax.diagnostics import mistake
+from llmcontract.syntax.source import SourceFile, Span
+from llmcontract.syntax.tree import Expr, Name
+
+_LONGEST_NUMBER = 100
+Names = tuple[Name, ...]
+Settings = tuple[tree.Setting, ...]
+
+
+def build(root: Tree[Token], file: SourceFile, offset: int) -> Any:
+    """The syntax tree of text that starts at `offset` in `file`. Uses no recursion, however deep the tree."""
+    productions = _Productions(bare=root.data == "session_type")
+    built: dict[int, Any] = {}
+
+    def convert(child: Tree[Token] | Token | None) -> Any:
+        if isinstance(child, Token):
+            return Name(str(child), Span(file, offset + (child.start_pos or 0), offset + (child.end_pos or 0)))
+        return None if child is None else built.pop(id(child))
+
+    for node in reversed(list(root.iter_subtrees_topdown())):  # type: ignore[no-untyped-call]
+        start, end = (0, 0) if node.meta.empty else (node.meta.start_pos, node.meta.end_pos)
+        span = Span(file, offset + start, offset + end)
+        built[id(node)] = getattr(productions, node.data)(span, *map(convert, node.children))
+    return built[id(root)]
+
+
+def _all(_self: object, _span: Span, *children: Any) -> tuple[Any, ...]:
+    return children
+
+
+def _only(_self: object, _span: Span, child: Any) -> Any:
+    return child
+
+
+def _operator(op: str) -> Callable[..., Expr]:
+    return lambda _self, span, *operands: Expr(op, operands, None, span)
+
+
+def _constant(value: object) -> Callable[..., Expr]:
+    return lambda _self, span: Expr("const", (), value, span)
+
+
+def _act(kind: str) -> Callable[..., tree.Act]:
+    return lambda _self, _span, *parts: tree.Act(kind, *parts)
+
+
+class _Productions:
+    def __init__(self, bare: bool) -> None:
+        self._bare = bare
+
+    contract = sequence = settings = parameters = labels = tools = clauses = loops = _all
+    session_type = phase = comparator = adder = multiplier = tool_list = bracketed = _only
+
+    def _unquote(self, literal: Name | None) -> str:
+        if literal is None:
+            return ""
+        if not literal.text.startswith('"'):
+            return literal.text.removeprefix("r")[1:-1]
+        try:
+            return str(json.loads(literal.text, strict=False))
+        except ValueError:
+            if self._bare:  # llmsessioncontract's strings have no escapes
+                return literal.text[1:-1]
+            hint = 'write `\\\\` for a backslash, or use r"..." for a pattern'
+            raise mistake("this string has an escape that JSON does not know", literal.span, hint) from None
+
+    # Statements
+
+    def header(self, span: Span, name: Name, description: Name | None) -> tree.Header:
+        return tree.Header(name, self._unquote(description), span)
+
+    def import_(self, span: Span, target: Name, settings: Settings | None) -> tree.Import:
+        return tree.Import(Name(self._unquote(target), target.span), settings or (), span)
+
+    def let(self, span: Span, name: Name, parameters: Names | None, value: Expr) -> tree.Let:
+        return tree.Let(name, parameters or (), value, span)
+
+    def event(self, span: Span, name: Name, source: tree.Source, where: Expr | None) -> tree.Event:
+        return tree.Event(name, source, where, span)
+
+    def remember(
+        self, span: Span, name: Name, key: Expr | None, value: Expr, loops: tuple[Expr, ...], events: Names
+    ) -> tree.Update:
+        return tree.Update(name, key, value, loops, events, span)
+
+    def forget(self, span: Span, name: Name, key: Expr | None, loops: tuple[Expr, ...], events: Names) -> tree.Update:
+        return tree.Update(name, key, None, loops, events, span)
+
+    def template(self, span: Span, name: Name, parameters: Names | None, body: tree.Sequence) -> tree.Template:
+        return tree.Template(name, parameters or (), body, span)
+
+    def protocol(
+        self,
+        span: Span,
+        name: Name,
+        sentence: Name | None,
+        key: Expr | None,
+        sentence_after_key: Name | None,
+        body: tree.Sequence,
+        action: Name | None,
+    ) -> tree.Protocol:
+        if sentence and sentence_after_key:
+            raise mistake("a rule has one sentence", sentence_after_key.span, "join the two")
+        return tree.Protocol(name, self._unquote(sentence or sentence_after_key), key, body, action, span)
+
+    def require(
+        self, span: Span, name: Name, sentence: Name | None, events: Names, condition: Expr, action: Name | None
+    ) -> tree.Require:
+        return tree.Require(name, self._unquote(sentence), events, condition, action, span)
+
+    def setting(self, _span: Span, name: Name, value: Expr) -> tree.Setting:
+        return tree.Setting(name, value)
+
+    def user_source(self, _span: Span, readings: Names | None) -> tree.Source:
+        return tree.Source("user", readings or ())
+
+    def assistant_source(self, _span: Span) -> tree.Source:
+        return tree.Source("assistant")
+
+    def tool_source(
+        self, _span: Span, phase: Name, tools: tuple[Expr, ...], excepted: tuple[Expr, ...] | None
+    ) -> tree.Source:
+        return tree.Source(phase.text, (), tools, excepted or ())
+
+    def tool_pattern(self, span: Span, pattern: Name) -> Expr:
+        return Expr("const", (), pattern.text, span)
+
+    # Session types
+
+    def step(self, span: Span, sign: Name | None, name: Name, clauses: tuple[tree.Clause, ...] | None) -> tree.Step:
+        return tree.Step(sign.text if sign else None, name, clauses or (), span)
+
+    def choice(self, span: Span, sign: Name | None, *branches: tree.Sequence) -> tree.Choice:
+        return tree.Choice(sign.text if sign else None, branches, span)
+
+    def rec(self, span: Span, name: Name) -> tree.Rec:
+        return tree.Rec(name, span)
+
+    def end(self, span: Span) -> tree.End:
+        return tree.End(span)
+
+    def clause(self, _span: Span, expr: Expr, register: Name | None) -> tree.Clause:
+        return tree.Clause(expr, register)
+
+    def label_argument(self, span: Span, label: Name) -> tree.Clause:
+        return tree.Clause(self.name(span, label), None)
+
+    # Conditions
+
+    conditional, default = _operator("if"), _operator("??")
+    disjunction, conjunction, not_ = _operator("or"), _operator("and"), _operator("not")
+    index, list_, map, comprehension = _operator("index"), _operator("list"), _operator("map"), _operator("each")
+    true, false, null = _constant(True), _constant(False), _constant(None)
+
+    def binary(self, span: Span, left: Expr, operator: Name, right: Expr) -> Expr:
+        return Expr(operator.text, (left, right), None, span)
+
+    def not_in(self, span: Span, item: Expr, collection: Expr) -> Expr:
+        return Expr("not", (Expr("in", (item, collection), None, span),), None, span)
+
+    def negative(self, span: Span, operand: Expr) -> Expr:
+        if operand.op == "const" and type(operand.value) in (int, float):
+            return Expr("const", (), -operand.value, span)
+        return Expr("-", (Expr("const", (), 0, span), operand), None, span)
+
+    def member(self, span: Span, base: Expr, name: Name) -> Expr:
+        return Expr("member", (base,), name.text, span)
+
+    def number(self, span: Span, digits: Name) -> Expr:
+        if len(digits.text) > _LONGEST_NUMBER or math.isinf(float(digits.text)):
+            raise mistake("this number is too large", span, f"a number has at most {_LONGEST_NUMBER} digits")
+        return Expr("const", (), int(digits.text) if digits.text.isdigit() else float(digits.text), span)
+
+    def string(self, span: Span, literal: Name) -> Expr:
+        return Expr("const", (), self._unquote(literal), span)
+
+    def name(self, span: Span, name: Name) -> Expr:
+        return Expr("name", (), name.text, span)
+
+    def variable(self, span: Span, name: Name) -> Expr:
+        return Expr("variable", (), name.text[1:], span)
+
+    def meta(self, span: Span, name: Name) -> Expr:
+        return Expr("meta", (), name.text[1:], span)
+
+    def times(self, span: Span, event: Name) -> Expr:
+        return Expr("times", (), event, span)
+
+    def call(self, span: Span, function: Name, *arguments: Expr) -> Expr:
+        return Expr("call", arguments, function, span)
+
+    def loop(self, span: Span, variable: Name, collection: Expr, condition: Expr | None) -> Expr:
+        return Expr("for", (collection, condition) if condition else (collection,), variable.text, span)
+
+    # Tests
+
+    user_act, assistant_act, wait_act, finish_act = _act("user"), _act("assistant"), _act("wait"), _act("finish")
+    result_act, error_act = _act("result"), _act("error")
+
+    def call_act(self, _span: Span, tool: Name, arguments: Expr | None) -> tree.Act:
+        return tree.Act("call", arguments, tool)
+
+    def expectation(
+        self, span: Span, act: tree.Act, settings: Settings | None, breaks: Names | None
+    ) -> tree.Expectation:
+        return tree.Expectation(act, settings or (), breaks or (), span)
+
+    def test(self, span: Span, name: Name, settings: Settings | None, *steps: tree.Expectation) -> tree.Test:
+        return tree.Test(Name(self._unquote(name), name.span), settings or (), steps, span)
