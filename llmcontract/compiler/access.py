@@ -1,0 +1,188 @@
+"""Closures that read: fields, `@names`, memory, registers, members and indexes.
+
+Each comes in two forms. The optional one gives None where the path leads nowhere; the other raises a Fault.
+What stands in an index is never optional: a missing key is a broken call, not an absent entry.
+"""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
+
+from llmcontract.compiler.keys import Key, freeze, twin_fault
+from llmcontract.compiler.program import Term
+from llmcontract.compiler.scope import ASTRAY, Scope
+from llmcontract.compiler.values import Fault, kind, show
+
+Closure = Callable[[Scope], Any]
+Compile = Callable[[Term, bool], Closure]
+
+_NO_ENTRIES: dict[Any, Any] = {}
+
+
+def blame(term: Term, fault: Fault, operands: Sequence[Term], values: Sequence[Any]) -> Fault:
+    """`fault`, told as a failure of `term`, with the values that went into it."""
+    shown = ", ".join(
+        f"{operand.text} is {show(value)}"
+        for operand, value in zip(operands, values, strict=True)
+        if operand.op != "const"
+    )
+    return type(fault)(f"in `{term.text}`: {fault.message}" + (f" ({shown})" if shown else ""), fault.cell)
+
+
+def entry(entries: dict[Any, Any], key: Key) -> Any:
+    """The value under `key`, or None. Raises what a failed `remember` left there."""
+    value = entries.get(key)
+    if value is None and key not in entries:
+        value = entries.get(ASTRAY) or twin_fault(key, entries)
+    if isinstance(value, Fault):
+        raise value.again()
+    return value
+
+
+def readable(term: Term, optional: bool, compile_term: Compile) -> Closure:
+    """Like `compile_term`, for a reader that keeps no reference: memory with keys is then not copied."""
+    if term.op != "table":
+        return compile_term(term, optional)
+    name = term.value
+    return lambda scope: scope.memory.get(name, _NO_ENTRIES)
+
+
+def _missing(term: Term) -> Fault:
+    return Fault(f"`{term.text}` is missing")
+
+
+def _field(term: Term, optional: bool, _compile: Compile) -> Closure:
+    name = term.value
+
+    def field(scope: Scope) -> Any:
+        fields = scope.fields
+        if type(fields) is dict:
+            value = fields.get(name)
+            if value is None and not optional and name not in fields:
+                raise _missing(term)
+            return value
+        if isinstance(fields, Fault):
+            raise fields.again(f"cannot read `{name}`: ")
+        raise Fault(f"cannot read `{name}`: {show(fields)} is not a JSON object")
+
+    return field
+
+
+def _key_field(term: Term, optional: bool, _compile: Compile) -> Closure:
+    name = term.value
+
+    def key_field(scope: Scope) -> Any:
+        for fields in (scope.fields, scope.args):
+            if type(fields) is dict and name in fields:
+                return fields[name]
+        if isinstance(scope.args, Fault):
+            raise scope.args.again(f"cannot read `{name}`: ")
+        if optional:
+            return None
+        raise _missing(term)
+
+    return key_field
+
+
+def _meta(term: Term, _optional: bool, _compile: Compile) -> Closure:
+    read = attrgetter(term.value)
+    if term.value in ("tool", "server", "proposal"):
+        return read
+
+    def meta(scope: Scope) -> Any:
+        value = read(scope)
+        if isinstance(value, Fault):
+            raise value.again(f"cannot read `{term.text}`: ")
+        return value
+
+    return meta
+
+
+def _variable(term: Term, _optional: bool, _compile: Compile) -> Closure:
+    slot = term.value
+    return lambda scope: scope.variables[slot]
+
+
+def _stored(term: Term, optional: bool, _compile: Compile) -> Closure:
+    name, in_memory = term.value, term.op == "memory"
+
+    def stored(scope: Scope) -> Any:
+        store = scope.memory if in_memory else scope.registers
+        value = store.get(name)
+        if isinstance(value, Fault):
+            raise value.again()
+        if value is None and not optional and name not in store:
+            raise Fault(f"`${name}` has no value yet", name if in_memory else None)
+        return value
+
+    return stored
+
+
+def _table(term: Term, _optional: bool, _compile: Compile) -> Closure:
+    name = term.value
+
+    def copy(scope: Scope) -> dict[Any, Any]:
+        entries = scope.memory.get(name, _NO_ENTRIES)
+        for value in entries.values():
+            if isinstance(value, Fault):
+                raise value.again()
+        return dict(entries)
+
+    return copy
+
+
+def _member(term: Term, optional: bool, compile_term: Compile) -> Closure:
+    name, base = term.value, readable(term.operands[0], optional, compile_term)
+
+    def member(scope: Scope) -> Any:
+        container = base(scope)
+        if type(container) is dict:
+            value = container.get(name)
+            if value is not None and not isinstance(value, Fault):
+                return value
+        return _look_up(term, optional, container, name)
+
+    return member
+
+
+def _index(term: Term, optional: bool, compile_term: Compile) -> Closure:
+    base, position = readable(term.operands[0], optional, compile_term), compile_term(term.operands[1], False)
+
+    def index(scope: Scope) -> Any:
+        container, key = base(scope), position(scope)
+        if type(container) is dict and type(key) is str:
+            value = container.get(key)
+            if value is not None and not isinstance(value, Fault):
+                return value
+        return _look_up(term, optional, container, key)
+
+    return index
+
+
+def _look_up(term: Term, optional: bool, container: Any, key: Any) -> Any:
+    """`container[key]` in full, for what the quick paths of `member` and `index` leave."""
+    try:
+        if type(container) is dict:
+            frozen = freeze(key)
+            value = entry(container, frozen)
+            if value is not None or frozen in container:
+                return value
+        elif kind(container) == "list" and kind(key) == "number" and key == int(key):
+            if -len(container) <= key < len(container):
+                return container[int(key)]
+        elif container is not None:
+            raise Fault(f"a {kind(container)} has no {show(key)}")
+    except Fault as fault:
+        raise blame(term, fault, term.operands[1:], [key] * (len(term.operands) - 1)) from None
+    if optional:
+        return None
+    base = term.operands[0]
+    if base.op == "table":
+        raise Fault(f"`${base.value}` has nothing for {show(key)}", base.value)
+    raise _missing(term)
+
+
+ACCESSORS: dict[str, Callable[[Term, bool, Compile], Closure]] = {
+    "field": _field, "key_field": _key_field, "meta": _meta, "variable": _variable,
+    "memory": _stored, "register": _stored, "table": _table, "member": _member, "index": _index,
+}  # fmt: skip

@@ -1,0 +1,54 @@
+"""Compiling a `test` block: its values are constants, and its names are checked."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from llmcontract.compiler.constants import typed_like, unknown_constant
+from llmcontract.compiler.names import Names
+from llmcontract.compiler.program import READINGS, TestCase, TestStep
+from llmcontract.compiler.values import kind
+from llmcontract.errors import SettingError
+from llmcontract.syntax import tree
+from llmcontract.syntax.diagnostics import did_you_mean, mistake
+
+_OPTIONS = {"call": {"text": "string", "calls": "number"}, "user": {"reading": "string"}}
+_VALUE_KINDS = {"user": "string", "assistant": "string", "wait": "number"}
+
+
+def compile_test(test: tree.Test, names: Names, rules: Collection[str], constants: Mapping[str, Any]) -> TestCase:
+    settings = {}
+    for (name, span), expr in test.settings:
+        if name not in constants:
+            message, hint = unknown_constant(name, constants)
+            raise mistake(message, span, hint)
+        try:
+            settings[name] = typed_like(constants[name], name, names.constant(expr))
+        except SettingError as error:
+            raise mistake(str(error), expr.span) from None
+    return TestCase(test.name.text, settings, tuple(_step(step, names, rules) for step in test.steps), test.name.span)
+
+
+def _step(step: tree.Expectation, names: Names, rules: Collection[str]) -> TestStep:
+    act = step.act
+    value = _value(act.value, _VALUE_KINDS.get(act.kind), names) if act.value else None
+    known = _OPTIONS.get(act.kind, {})
+    options = {}
+    for (name, span), expr in step.settings:
+        if name not in known:
+            hint = did_you_mean(name, known, f"it takes {' and '.join(known) or 'none'}")
+            raise mistake(f"`{act.kind}` has no option `{name}`", span, hint)
+        options[name] = _value(expr, known[name], names)
+        if name == "reading" and options[name] not in READINGS:
+            raise mistake("unknown kind of user turn", expr.span, f"there are {', '.join(READINGS)}")
+    for rule, span in step.breaks:
+        if rule not in rules:
+            raise mistake(f"unknown rule `{rule}`", span, did_you_mean(rule, rules))
+    breaks = tuple(rule.text for rule in step.breaks)
+    return TestStep(act.kind, value, act.tool.text if act.tool else None, options, breaks, step.span)
+
+
+def _value(expr: tree.Expr, wanted: str | None, names: Names) -> Any:
+    value = names.constant(expr)
+    if wanted not in (None, kind(value)):
+        raise mistake(f"a {wanted} is needed here", expr.span)
+    return value

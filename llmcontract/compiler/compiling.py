@@ -1,0 +1,247 @@
+"""A contract's statements to its program, and a bare session type to its automaton."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+from llmcontract.compiler import checks
+from llmcontract.compiler.cases import compile_test
+from llmcontract.compiler.constants import is_constant, typed_like, unknown_constant
+from llmcontract.compiler.fingerprints import fingerprint
+from llmcontract.compiler.imports import Gathered, Importer, gather
+from llmcontract.compiler.names import Argument, Context, Names, count_so_far, counter_cell
+from llmcontract.compiler.program import ACTIONS, READINGS, Automaton, Edge, Event, Program, Rule, State, Term, Update
+from llmcontract.compiler.sessions import AT_MOST, SessionCompiler
+from llmcontract.errors import SettingError
+from llmcontract.syntax import tree
+from llmcontract.syntax.diagnostics import Report, did_you_mean, mistake
+from llmcontract.syntax.parser import parse_contract, parse_session_type
+from llmcontract.syntax.source import SourceFile, Span
+
+FINISH = "finish"
+_Named = TypeVar("_Named", bound=tree.Let | tree.Event | tree.Template | tree.Protocol | tree.Require)
+
+
+def compile_session_type(text: str) -> Automaton:
+    report = Report()
+    body = parse_session_type(SourceFile.of("<protocol>", text))
+    automaton = SessionCompiler(Names({}, {}, (), bare=True), {}, {}, report).compile(body)
+    report.raise_if_any()
+    return automaton
+
+
+def compile_contract(
+    main: SourceFile, prelude: SourceFile, importer: Importer, settings: Mapping[str, Any] | None = None
+) -> Program:
+    """Raises ContractError with every mistake found, or SettingError."""
+    report = Report()
+    gathered = gather(main, importer, report)
+    report.raise_if_any()  # with a file missing, every name from it would be reported too
+    if not gathered.statements:
+        raise mistake("this contract is empty", Span(main, 0, 0), "declare an `event`, then a `protocol` or `require`")
+    return _Compilation(gathered, prelude, report).run(settings or {})
+
+
+class _Compilation:
+    def __init__(self, gathered: Gathered, prelude: SourceFile, report: Report) -> None:
+        self._gathered, self._report = gathered, report
+        self._lets = self._by_name("`let`", self._all(tree.Let))
+        self._declared_events = self._by_name("event", self._all(tree.Event))
+        standard = {each.name.text: each for each in parse_contract(prelude) if isinstance(each, tree.Template)}
+        self._templates = standard | self._by_name("template", self._all(tree.Template))
+        self._names = Names(self._lets, self._cells(), self._declared_events)
+        self._events: dict[str, Event] = {}
+        self._registers: set[str] = set()
+
+    def run(self, settings: Mapping[str, Any]) -> Program:
+        constants = self._set_constants(settings)
+        for name, declared in self._declared_events.items():
+            # A stand-in, so that a mistake in an event is not reported again at each use.
+            self._events[name] = Event(name, declared.source.kind, (), (), (), None, declared.name.span)
+            with self._report.recovering():
+                self._events[name] = self._event(declared)
+        declared_rules = self._by_name("rule", self._all(tree.Protocol | tree.Require))
+        rules = self._each(declared_rules.values(), self._rule)
+        updates = self._each(self._all(tree.Update), self._update)
+        updates += [self._counter(event, span) for event, span in self._names.counted.items()]
+        tests = self._each(
+            self._all(tree.Test), lambda test: compile_test(test, self._names, declared_rules, constants)
+        )
+        self._each([let for name, let in self._lets.items() if name not in self._names.used_lets], self._check_unused)
+        name, description = self._header()
+        self._report.raise_if_any()
+        fingerprints = fingerprint(rules, self._events, updates)
+        files = tuple(self._gathered.files)
+        return Program(
+            name, description, constants, self._events, tuple(rules), tuple(updates), tuple(tests), files, fingerprints
+        )
+
+    def _all(self, kind: Any) -> list[Any]:
+        return [statement for statement in self._gathered.statements if isinstance(statement, kind)]
+
+    def _each(self, statements: Iterable[Any], compile_one: Any) -> list[Any]:
+        compiled = []
+        for statement in statements:
+            with self._report.recovering():
+                compiled.append(compile_one(statement))
+        return compiled
+
+    def _by_name(self, what: str, statements: Iterable[_Named]) -> dict[str, _Named]:
+        found: dict[str, _Named] = {}
+        for statement in statements:
+            name, span = statement.name
+            if name in found:
+                self._report.add(f"{what} `{name}` is declared twice", span, f"first at {found[name].name.span!r}")
+            elif (what, name) in (("event", FINISH), ("event", "end"), ("event", "rec"), ("template", AT_MOST)):
+                self._report.add(f"`{name}` is built in", span, f"give the {what} another name")
+            else:
+                found[name] = statement
+            parameters = getattr(statement, "parameters", ())
+            if len({parameter.text for parameter in parameters}) < len(parameters):
+                self._report.add(f"two parameters of `{name}` have one name", span, "rename one")
+        return found
+
+    def _header(self) -> tuple[str, str]:
+        headers: list[tree.Header] = self._all(tree.Header)
+        for extra in headers[1:]:
+            self._report.add("a file has one `contract` line", extra.name.span, "remove this one")
+        if headers:
+            return headers[0].name.text, headers[0].description
+        return PurePath(self._gathered.files[0].name).stem.strip("<>"), ""
+
+    def _cells(self) -> dict[str, bool]:
+        cells: dict[str, bool] = {}
+        # Only a `remember` declares a name, so they go first.
+        for update in sorted(self._all(tree.Update), key=lambda update: update.value is None):
+            name, span = update.name
+            keyed = update.key is not None
+            if update.value is None and name not in cells:
+                self._report.add(f"nothing remembers `{name}`", span, did_you_mean(name, cells))
+            elif cells.setdefault(name, keyed) != keyed and (keyed or update.value):
+                self._report.add(f"`{name}` is used both with and without a key", span, "use two names")
+        return cells
+
+    def _set_constants(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        constants = {name: let for name, let in self._lets.items() if is_constant(let)}
+        defaults = {name: self._names.constant(let.value) for name, let in constants.items()}
+        imported = {setting.name.text: setting for setting in self._gathered.settings}
+        for name, setting in imported.items():
+            if name not in defaults:
+                message, hint = unknown_constant(name, defaults)
+                raise mistake(message, setting.name.span, hint)
+            self._lets[name] = constants[name]._replace(value=setting.value)
+        for name, given in settings.items():
+            if name not in defaults:
+                raise SettingError("; ".join(unknown_constant(name, defaults)))
+            value = typed_like(defaults[name], name, given)
+            self._lets[name] = constants[name]._replace(value=tree.Expr("const", (), value, constants[name].name.span))
+        values = {name: self._names.constant(self._lets[name].value) for name in constants}
+        for name, setting in imported.items():
+            try:
+                values[name] = typed_like(defaults[name], name, values[name])
+            except SettingError as error:
+                raise mistake(str(error), setting.value.span) from None
+            self._lets[name] = constants[name]._replace(value=tree.Expr("const", (), values[name], setting.value.span))
+        return values
+
+    def _check_unused(self, let: tree.Let) -> None:
+        anything = Argument(tree.Expr("const", (), "", let.span), {})
+        if not let.parameters or "times" not in let.span.text:  # a parameter may stand for an event
+            bindings = {parameter.text: anything for parameter in let.parameters}
+            self._names.term(let.value, Context(bindings, self._registers, within=(let.name.text,)))
+
+    def _event(self, declared: tree.Event) -> Event:
+        kind, readings, tools, excepted = declared.source
+        for reading, span in readings:
+            if reading not in READINGS:
+                hint = did_you_mean(reading, READINGS, f"a user turn {', '.join(READINGS[:-1])} or is `unclear`")
+                raise mistake(f"unknown kind of user turn `{reading}`", span, hint)
+        name, span = declared.name
+        where = self._names.term(declared.where, Context()) if declared.where else None
+        if where:
+            checks.check_boolean(where, self._report)
+            checks.check_readable([where], kind, name, self._lets, self._report)
+        kinds = tuple(dict.fromkeys(reading.text for reading in readings))
+        return Event(name, kind, self._patterns(tools), self._patterns(excepted), kinds, where, span)
+
+    def _patterns(self, exprs: Iterable[tree.Expr]) -> tuple[str, ...]:
+        patterns: list[str] = []
+        for expr in exprs:
+            value = self._names.constant(expr)
+            patterns += value if isinstance(value, list) else [value]
+            if not all(isinstance(pattern, str) for pattern in (value if isinstance(value, list) else [value])):
+                raise mistake("tool names are strings", expr.span, 'write a list such as ["rm", "drop_*"]')
+        return tuple(dict.fromkeys(patterns))
+
+    def _known_events(self, names: Iterable[tree.Name]) -> dict[str, Span]:
+        for name, span in names:
+            if name not in self._events:
+                hint = did_you_mean(name, [*self._events, FINISH], f"declare it: `event {name} = call ...`")
+                raise mistake(f"unknown event `{name}`", span, hint)
+        return dict(names)
+
+    def _check_readable(self, terms: Iterable[Term], event: str) -> None:
+        source = FINISH if event == FINISH else self._events[event].source
+        checks.check_readable(terms, source, event, self._lets, self._report)
+
+    def _rule(self, declared: tree.Protocol | tree.Require) -> Rule:
+        action, action_span = declared.action or ("block", declared.span)
+        if action not in ACTIONS:
+            hint = did_you_mean(action, ACTIONS, "write `block`, `warn` or `ask`")
+            self._report.add(f"unknown action `{action}`", action_span, hint)
+        name, span = declared.name
+        rule = Rule(name, "", declared.sentence, action, (), None, (), None, (), span)
+        if isinstance(declared, tree.Protocol):
+            rule, named_at = self._protocol(declared, rule)
+        else:
+            rule, named_at = self._require(declared, rule)
+        seen = [event for event in self._events.values() if event.name in named_at]
+        checks.check_none_hidden(seen, named_at, self._report)
+        for event in seen:
+            self._check_readable([rule.key] if rule.key else [], event.name)
+        for state in rule.automaton:
+            for edge in state.edges:
+                self._check_readable(edge.terms(), edge.label)
+                for condition in edge.conditions:
+                    checks.check_boolean(condition, self._report)
+        return rule._replace(events=tuple(event.name for event in seen))
+
+    def _protocol(self, declared: tree.Protocol, rule: Rule) -> tuple[Rule, dict[str, Span]]:
+        session = SessionCompiler(self._names, self._events, self._templates, self._report)
+        automaton = session.compile(declared.body)
+        for register, span in session.registers.items():
+            self._registers.add(register)
+            if register in self._names.cells:
+                self._report.add(f"`${register}` is already remembered", span, "give the register another name")
+        key = self._names.term(declared.key, Context(fields="argument")) if declared.key else None
+        templates = tuple(session.used_templates)
+        return rule._replace(
+            keyword="protocol", key=key, automaton=automaton, templates=templates
+        ), session.named_events
+
+    def _require(self, declared: tree.Require, rule: Rule) -> tuple[Rule, dict[str, Span]]:
+        named_at = self._known_events([name for name in declared.events if name.text != FINISH])
+        condition = self._names.term(declared.condition, Context())
+        if any(name.text == FINISH for name in declared.events):
+            rule = rule._replace(at_finish=condition)
+            checks.check_boolean(condition, self._report)
+            self._check_readable([condition], FINISH)
+        edges = tuple(Edge(self._events[name].sign, name, (condition,), (), 0, span) for name, span in named_at.items())
+        return rule._replace(keyword="require", automaton=(State(edges, False, ""),)), named_at
+
+    def _update(self, declared: tree.Update) -> Update:
+        events = tuple(self._known_events(declared.events))
+        if declared.loops and declared.key is None:
+            hint = f"write `{declared.name.text}[key]`, or a list: `[x for x in xs]`"
+            raise mistake("a loop writes several keys, but there is no key", declared.loops[0].span, hint)
+        loops, context = self._names.loops(declared.loops, Context())
+        key = self._names.term(declared.key, context._replace(fields="key_field")) if declared.key else None
+        value = self._names.term(declared.value, context) if declared.value else None
+        update = Update(declared.name.text, key, value, loops, events, declared.name.span)
+        for event in events:
+            self._check_readable(update.terms(), event)
+        return update
+
+    def _counter(self, event: str, span: Span) -> Update:
+        one_more = Term("+", (count_so_far(event, span), Term("const", (), 1, span)), None, span)
+        return Update(counter_cell(event), None, one_more, (), (event,), span)

@@ -1,0 +1,65 @@
+"""A contract's constants, and the values that are set for them from outside."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from llmcontract.compiler.keys import freeze
+from llmcontract.compiler.values import Fault, kind, show
+from llmcontract.errors import SettingError
+from llmcontract.syntax import tree
+from llmcontract.syntax.diagnostics import did_you_mean
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def is_constant(let: tree.Let) -> bool:
+    pending = [let.value]
+    while pending:
+        expr = pending.pop()
+        if expr.op not in ("const", "list", "map"):
+            return False
+        pending += expr.operands
+    return not let.parameters
+
+
+def unknown_constant(name: str, constants: Mapping[str, Any]) -> tuple[str, str]:
+    """A message and a hint."""
+    known = f"its constants are {', '.join(constants)}" if constants else "it has none"
+    return f"the contract has no constant `{name}`", did_you_mean(name, constants, known)
+
+
+def typed_like(default: Any, name: str, given: Any) -> Any:
+    """`given` as a value of the default's type. Text is read as it would be typed on a command line."""
+    try:
+        value = _read(given, default) if isinstance(given, str) else given
+        value = json.loads(json.dumps(list(value) if isinstance(value, set | frozenset) else value))
+        freeze(value)  # refuses NaN and great depth
+        if _fits(value, default):
+            return value
+    except (ValueError, TypeError, RecursionError, Fault):
+        pass
+    items = f" of {kind(default[0])}s" if isinstance(default, list) and default else ""
+    shown = show(given) if isinstance(given, str | int | float | list) else f"a {type(given).__name__}"
+    raise SettingError(f"`{name}` is a {kind(default)}{items}, and cannot be set to {shown}")
+
+
+def _fits(value: Any, default: Any) -> bool:
+    if default is None:
+        return True
+    if kind(value) != kind(default):
+        return False
+    return not (isinstance(default, list) and default) or {*map(kind, value)} <= {*map(kind, default)}
+
+
+def _read(text: str, default: Any) -> Any:
+    match kind(default):
+        case "string":
+            return text
+        case "boolean":
+            return _TRUTH.get(text.strip().lower())
+        case "list" if not text.lstrip().startswith("["):
+            return [_read(item.strip(), default[0] if default else "") for item in text.split(",") if item.strip()]
+        case "null" if not text.lstrip().startswith(tuple('0123456789-["{')):
+            return {"true": True, "false": False, "null": None}.get(text, text)
+    return json.loads(text)

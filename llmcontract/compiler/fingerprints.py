@@ -1,0 +1,88 @@
+"""Digests of what a rule means, blind to layout, comments, sentences and the names of `let`s and `rec`s.
+
+Snapshots store them, so what goes into a digest is a stored format: changing it strands users' snapshots.
+"""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from llmcontract.compiler.program import Edge, Event, Fingerprints, Rule, State, Term, Update
+
+
+def shape(term: Term | None) -> Any:
+    """A term without its places, hashable and fit for JSON."""
+    if term is None:
+        return None
+    value = json.dumps(_literal(term.value)) if term.op == "const" else term.value
+    return (term.op, value, *[shape(operand) for operand in term.operands])
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"map": [[repr(key), _literal(item)] for key, item in value.items()]}
+    if isinstance(value, list):
+        return [_literal(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def edge_shape(edge: Edge) -> tuple[Any, ...]:
+    if not edge.conditions and not edge.bindings:
+        return (edge.sign, edge.label, (), ())
+    bindings = tuple((register, shape(value)) for register, value in edge.bindings)
+    return (edge.sign, edge.label, tuple(map(shape, edge.conditions)), bindings)
+
+
+def canonical_edges(state: State) -> list[Edge]:
+    """Sorted by label. The sort is stable, since order matters among the branches of one label."""
+    return sorted(state.edges, key=lambda edge: (edge.label, edge.sign))
+
+
+def fingerprint(rules: Sequence[Rule], events: Mapping[str, Event], updates: Sequence[Update]) -> Fingerprints:
+    """A rule's digest covers its events and all the memory that it reads, however indirectly."""
+    event_digests = {name: _digest(_event_shape(event)) for name, event in events.items()}
+    event_cells = {name: _cells_read([event.where] if event.where else []) for name, event in events.items()}
+    writes: dict[str, list[Any]] = defaultdict(list)
+    inputs: dict[str, set[str]] = defaultdict(set)
+    for update in updates:
+        triggers = sorted(event_digests[name] for name in update.events)
+        writes[update.cell].append([shape(update.key), shape(update.value), list(map(shape, update.loops)), triggers])
+        inputs[update.cell].update(_cells_read(update.terms()), *(event_cells[name] for name in update.events))
+    write_digests = {cell: _digest(shapes) for cell, shapes in writes.items()}
+
+    def memory_shape(cells: set[str]) -> list[tuple[str, str]]:
+        pending = list(cells)
+        while pending:
+            unseen = inputs[pending.pop()] - cells
+            cells = cells | unseen
+            pending += unseen
+        return [(cell, write_digests[cell]) for cell in sorted(cells)]
+
+    def rule_digest(rule: Rule) -> str:
+        automaton = [
+            [state.terminal, [[*edge_shape(edge), edge.target] for edge in canonical_edges(state)]]
+            for state in rule.automaton
+        ]
+        # The order of declaration matters only among events that one observation could match.
+        seen = [event_digests[name] for name in sorted(rule.events, key=lambda name: events[name].source)]
+        cells = _cells_read(rule.terms()).union(*(event_cells[name] for name in rule.events))
+        return _digest([rule.action, seen, shape(rule.key), automaton, shape(rule.at_finish), memory_shape(cells)])
+
+    rule_digests = {rule.name: rule_digest(rule) for rule in rules}
+    cell_digests = {cell: _digest(memory_shape({cell})) for cell in writes}
+    return Fingerprints(_digest(sorted(rule_digests.items())), rule_digests, cell_digests)
+
+
+def _event_shape(event: Event) -> list[Any]:
+    tools, excepted, readings = sorted(event.tools), sorted(event.excepted), sorted(event.readings)
+    return [event.name, event.source, tools, excepted, readings, shape(event.where)]
+
+
+def _cells_read(terms: Iterable[Term]) -> set[str]:
+    return {part.value for term in terms for part in term.walk() if part.op in ("memory", "table")}
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:32]

@@ -1,0 +1,112 @@
+"""The functions of the condition language that only compute. Each checks the types of its arguments."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Any, NamedTuple
+
+import msgspec
+
+from llmcontract.compiler import regexes
+from llmcontract.compiler.keys import freeze, thaw
+from llmcontract.compiler.values import Fault, Mentions, add_numbers, expect, kind, round_half_up
+
+_NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?")
+
+
+class Function(NamedTuple):
+    least: int  # arguments
+    most: int
+    run: Callable[..., Any] | None = None  # None: it needs more than its arguments' values, and is in conditions.py
+
+
+def _text(value: Any) -> str:
+    return value if type(value) is str else expect(value, "string")
+
+
+def _extreme(pick: Callable[[list[Any]], Any]) -> Callable[..., Any]:
+    def extreme(*arguments: Any) -> Any:
+        items = expect(arguments[0], "list") if len(arguments) == 1 else list(arguments)
+        if not items:
+            raise Fault("the list is empty")
+        shared = kind(expect(items[0], "number", "string"))
+        return pick([expect(item, shared) for item in items])
+
+    return extreme
+
+
+def _set(items: Any) -> list[Any]:
+    """Sorted and without repeats, so that two sets compare with `==`."""
+    unique = {freeze(item): item for item in expect(items, "list")}
+    order = sorted(unique, key=lambda key: (type(key) is str, type(key) is bytes, key))
+    return type(items)(unique[key] for key in order)  # type: ignore[no-any-return]
+
+
+def _affix(test: Callable[[str, Any], bool]) -> Callable[[Any, Any], bool]:
+    def has_affix(text: Any, affix: Any) -> bool:
+        return test(_text(text), tuple(map(_text, affix)) if isinstance(affix, list) else _text(affix))
+
+    return has_affix
+
+
+def _time(value: Any) -> Any:
+    if kind(value) == "number":
+        return value
+    try:
+        moment = datetime.fromisoformat(_text(value).strip().upper())
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        raise Fault("expected an ISO 8601 date or time, such as 2024-05-15T15:00:00") from None
+
+
+def _number(value: Any) -> Any:
+    if kind(value) == "number":
+        return value
+    digits = _NUMBER.fullmatch(_text(value).strip())
+    if digits is None:
+        raise Fault("expected plain digits, such as 1250.50")
+    return float(digits[0]) if digits[1] else int(digits[0])
+
+
+def _string(value: Any) -> str:
+    if type(value) is str:
+        return value
+    frozen = freeze(value)
+    return (frozen if isinstance(frozen, bytes) else msgspec.json.encode(frozen)).decode()
+
+
+def _last(items: Any, count: Any) -> Any:
+    if type(count) is not int or count < 0:
+        raise Fault("the count must be a whole number, 0 or more")
+    tail = expect(items, "string", "list")[max(0, len(items) - count) :]
+    return Mentions(tail) if type(items) is Mentions else tail
+
+
+FUNCTIONS: dict[str, Function] = {
+    "has": Function(1, 1),
+    "all": Function(1, 1),
+    "any": Function(1, 1),
+    "mentions": Function(2, 2),
+    "mentioned": Function(1, 1),
+    "len": Function(1, 1, lambda value: len(expect(value, "list", "string", "map"))),
+    "sum": Function(1, 1, lambda items: reduce(add_numbers, expect(items, "list"), 0)),
+    "set": Function(1, 1, _set),
+    "min": Function(1, 100, _extreme(min)),
+    "max": Function(1, 100, _extreme(max)),
+    "abs": Function(1, 1, lambda number: abs(expect(number, "number"))),
+    "round": Function(1, 2, round_half_up),
+    "keys": Function(1, 1, lambda entries: [thaw(key) for key in expect(entries, "map")]),
+    "values": Function(1, 1, lambda entries: list(expect(entries, "map").values())),
+    "last": Function(2, 2, _last),
+    "lower": Function(1, 1, lambda text: _text(text).lower()),
+    "trim": Function(1, 1, lambda text: _text(text).strip()),
+    "startswith": Function(2, 2, _affix(str.startswith)),
+    "endswith": Function(2, 2, _affix(str.endswith)),
+    "matches": Function(2, 2, lambda text, pattern: regexes.matcher(_text(pattern))(_text(text))),
+    "extract": Function(2, 2, lambda text, pattern: regexes.extractor(_text(pattern))(_text(text))),
+    "time": Function(1, 1, _time),
+    "type": Function(1, 1, kind),
+    "number": Function(1, 1, _number),
+    "string": Function(1, 1, _string),
+}

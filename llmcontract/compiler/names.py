@@ -1,0 +1,250 @@
+"""Resolving the names in an expression, once, so that nothing in a conversation can change what they mean."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from llmcontract import limits
+from llmcontract.compiler import regexes
+from llmcontract.compiler.conditions import compile_term
+from llmcontract.compiler.functions import FUNCTIONS
+from llmcontract.compiler.program import Term
+from llmcontract.compiler.scope import META, Scope
+from llmcontract.compiler.values import Fault
+from llmcontract.syntax import tree
+from llmcontract.syntax.diagnostics import Diagnostic, LimitError, did_you_mean, mistake
+from llmcontract.syntax.source import Span
+from llmcontract.syntax.tree import Expr
+
+_CHARACTERS_PER_TERM = 100  # a long constant weighs as many terms, each time it is written out
+_OTHER_SPELLINGS = {"True": "true", "False": "false", "None": "null"}
+_READS_THE_CONVERSATION = {"field", "key_field", "meta", "memory", "table", "register"}
+
+
+class Argument(NamedTuple):
+    """What a parameter stands for: an expression, with the names that were in scope where it was written."""
+
+    expr: Expr
+    bindings: Bindings
+
+
+# A loop variable's slot, an argument, or the event that a template's parameter stands for.
+Bindings = Mapping[str, int | Argument | str]
+
+
+class Context(NamedTuple):
+    bindings: Bindings = MappingProxyType({})
+    registers: Collection[str] = ()
+    fields: str = "field"  # what a bare name reads: field, key_field or argument
+    slots: int = 0  # loop variables in use
+    within: tuple[str, ...] = ()  # the `let`s being written out
+
+
+class Budget:
+    """Templates and `let`s can double at each level, so all that is written out is counted."""
+
+    def __init__(self) -> None:
+        self._terms = self._states = 0
+
+    def spend(self, span: Span, terms: int = 1, states: int = 0) -> None:
+        self._terms += terms
+        self._states += states
+        if self._states > limits.STATES:
+            hint = "to count that high, write a `require` with `times(Event)`"
+            raise LimitError(Diagnostic(f"the contract grows past the limit of {limits.STATES:,} states", span, hint))
+        if self._terms > limits.EXPANSION:
+            message = f"written out, the contract grows past the limit of {limits.EXPANSION:,} steps and terms"
+            raise LimitError(Diagnostic(message, span, "look for a template or `let` that uses another several times"))
+
+
+def counter_cell(event: str) -> str:
+    return f"times({event})"
+
+
+class Names:
+    """The names of one contract."""
+
+    def __init__(
+        self,
+        lets: Mapping[str, tree.Let],
+        cells: Mapping[str, bool],
+        events: Collection[str],
+        bare: bool = False,
+    ) -> None:
+        self.lets = lets
+        self.cells = cells  # whether each has keys
+        self.events = events
+        self.bare = bare  # a session type for Monitor, outside any contract
+        self.budget = Budget()
+        self.counted: dict[str, Span] = {}  # events under `times`
+        self.used_lets: set[str] = set()
+
+    def term(self, expr: Expr, context: Context, depth: int = 0) -> Term:
+        if depth > limits.EXPRESSION_DEPTH:
+            message = f"this expression is nested past the limit of {limits.EXPRESSION_DEPTH}"
+            raise LimitError(Diagnostic(message, expr.span, "for a long sum, write `sum([a, b, c])`"))
+        self.budget.spend(expr.span)
+        match expr.op:
+            case "const":
+                self.budget.spend(expr.span, len(str(expr.value)) // _CHARACTERS_PER_TERM)
+                return Term("const", (), expr.value, expr.span)
+            case "name":
+                return self._name(expr, context, depth)
+            case "variable":
+                return self._variable(expr, context)
+            case "meta":
+                return self._meta(expr)
+            case "times":
+                return self._times(expr, context)
+            case "call":
+                return self._call(expr, context, depth)
+            case "each":
+                loops, inner = self.loops(expr.operands[1:], context, depth)
+                element = self.term(expr.operands[0], inner, depth + len(loops))
+                return Term("each", (element, *loops), None, expr.span)
+            case "==" | "!=" if self.bare:
+                left, right = expr.operands
+                if right.op == "name" and right.value in context.registers:
+                    expr = expr._replace(operands=(left, right._replace(op="variable")))
+        operands = tuple([self.term(operand, context, depth + 1) for operand in expr.operands])
+        term = Term(expr.op, operands, expr.value, expr.span)
+        if expr.op in ("list", "map", "+") and all(operand.op == "const" for operand in operands):
+            with suppress(Fault):  # left for the event to report
+                return Term("const", (), compile_term(term)(Scope({})), expr.span)
+        return term
+
+    def loops(self, loops: tuple[Expr, ...], context: Context, depth: int = 0) -> tuple[tuple[Term, ...], Context]:
+        """The resolved loops, and the context inside them."""
+        resolved = []
+        for level, loop in enumerate(loops, depth + 1):
+            slot = context.slots
+            collection = self.term(loop.operands[0], context, level)
+            context = context._replace(bindings={**context.bindings, loop.value: slot}, slots=slot + 1)
+            filters = [self.term(condition, context, level) for condition in loop.operands[1:]]
+            resolved.append(Term("for", (collection, *filters), slot, loop.span))
+        return tuple(resolved), context
+
+    def constant(self, expr: Expr, bindings: Bindings | None = None) -> Any:
+        """The value of an expression that must be known before any conversation."""
+        term = self.term(expr, Context(bindings or {}))
+        for part in term.walk():
+            if part.op in _READS_THE_CONVERSATION or (part.op == "call" and part.value.startswith("mention")):
+                hint = did_you_mean(part.text, self.lets, "only literals and `let` constants can stand here")
+                raise mistake(f"`{part.text}` is not a constant", part.span, hint)
+        return _evaluate(term)
+
+    def _name(self, expr: Expr, context: Context, depth: int) -> Term:
+        name = expr.value
+        match context.bindings.get(name):
+            case int(slot):
+                return Term("variable", (), slot, expr.span)
+            case Argument(argument, bindings):
+                return self.term(argument, context._replace(bindings=bindings, within=()), depth + 1)
+            case str():
+                raise mistake(f"`{name}` is an event, not a value", expr.span, f"`times({name})` counts it")
+        if name in self.lets:
+            return self._expand(self.lets[name], expr, context, depth)
+        if name in _OTHER_SPELLINGS:
+            raise mistake(f"unknown name `{name}`", expr.span, f"did you mean `{_OTHER_SPELLINGS[name]}`?")
+        if context.fields == "argument":
+            return Term("member", (Term("meta", (), "args", expr.span),), name, expr.span)
+        return Term(context.fields, (), name, expr.span)
+
+    def _expand(self, let: tree.Let, use: Expr, context: Context, depth: int) -> Term:
+        name = let.name.text
+        if name in context.within:
+            hint = f"the field of that name is `@args.{name}` or `@result.{name}`"
+            raise mistake(f"`{name}` is defined in terms of itself", use.span, hint)
+        if len(use.operands) != len(let.parameters):
+            signature = f"({', '.join(parameter.text for parameter in let.parameters)})" if let.parameters else ""
+            raise mistake(takes(name, len(let.parameters), len(use.operands)), use.span, f"write `{name}{signature}`")
+        self.used_lets.add(name)
+        bindings = {
+            parameter.text: Argument(operand, context.bindings)
+            for parameter, operand in zip(let.parameters, use.operands, strict=True)
+        }
+        term = self.term(let.value, context._replace(bindings=bindings, within=(*context.within, name)), depth + 1)
+        # A message about a field should name the field, whatever the contract calls it.
+        return term if term.op in ("field", "key_field") else term._replace(alias=use.span.text[:200])
+
+    def _variable(self, expr: Expr, context: Context) -> Term:
+        name = expr.value
+        if name in context.registers:
+            return Term("register", (), name, expr.span)
+        if name in self.cells:
+            return Term("table" if self.cells[name] else "memory", (), name, expr.span)
+        if name in self.lets:
+            hint = f"a `let` takes no `$`: write `{name}`"
+        else:
+            known = [f"${other}" for other in (*self.cells, *context.registers)]
+            hint = did_you_mean(f"${name}", known, f"bind it with `field as {name}`, or `remember {name} = ...`")
+        raise mistake(f"nothing gives `${name}` a value", expr.span, hint)
+
+    def _meta(self, expr: Expr) -> Term:
+        if self.bare:
+            raise mistake(f"a bare session type has no `@{expr.value}`", expr.span, "it reads its payload's fields")
+        if expr.value not in META:
+            known = [f"@{name}" for name in META]
+            hint = did_you_mean(f"@{expr.value}", known, f"there are {', '.join(known)}")
+            raise mistake(f"unknown name `@{expr.value}`", expr.span, hint)
+        return Term("meta", (), expr.value, expr.span)
+
+    def _times(self, expr: Expr, context: Context) -> Term:
+        name = expr.value.text
+        match context.bindings.get(name):
+            case str(event):
+                name = event
+            case Argument(argument, bindings) if argument.op == "name":
+                named = expr._replace(value=tree.Name(argument.value, argument.span))
+                return self._times(named, context._replace(bindings=bindings))
+        if name not in self.events:
+            raise mistake(f"unknown event `{name}`", expr.value.span, did_you_mean(name, self.events))
+        self.counted.setdefault(name, expr.span)
+        return count_so_far(name, expr.span)
+
+    def _call(self, expr: Expr, context: Context, depth: int) -> Term:
+        name, at = expr.value
+        # A constant called `keys` does not hide the function; a `let` with parameters does.
+        if name in self.lets and (self.lets[name].parameters or name not in FUNCTIONS):
+            return self._expand(self.lets[name], expr, context, depth)
+        if name not in FUNCTIONS:
+            known = ["times", *FUNCTIONS, *(other for other, let in self.lets.items() if let.parameters)]
+            hint = did_you_mean(name, known, f"there are {', '.join(sorted(known))}")
+            raise mistake(f"unknown function `{name}`", at, hint)
+        least, most, _ = FUNCTIONS[name]
+        if not least <= len(expr.operands) <= most:
+            raise mistake(takes(name, least if len(expr.operands) < least else most, len(expr.operands)), expr.span)
+        operands = tuple([self.term(operand, context, depth + 1) for operand in expr.operands])
+        if name in ("matches", "extract") and operands[1].op == "const":
+            _check_pattern(name, operands[1])
+        return Term("call", operands, name, expr.span)
+
+
+def count_so_far(event: str, span: Span) -> Term:
+    return Term("??", (Term("memory", (), counter_cell(event), span), Term("const", (), 0, span)), None, span)
+
+
+def takes(name: str, wanted: int, given: int) -> str:
+    return f"`{name}` takes {wanted} argument{'s' * (wanted != 1)}, not {given}"
+
+
+def _evaluate(term: Term) -> Any:
+    try:
+        return compile_term(term)(Scope({}))
+    except Fault as fault:
+        raise mistake(fault.message, term.span) from None
+
+
+def _check_pattern(function: str, pattern: Term) -> None:
+    if not isinstance(pattern.value, str):
+        raise mistake("a pattern is a string", pattern.span, 'write it as r"..."')
+    if "\b" in pattern.value:
+        raise mistake("this pattern holds a backspace", pattern.span, 'for a word boundary write r"\\b", with the r')
+    try:
+        (regexes.matcher if function == "matches" else regexes.extractor)(pattern.value)
+    except Fault as fault:
+        hint = "patterns run in linear time, so they have no lookaround and no backreferences"
+        raise mistake(fault.message, pattern.span, hint) from None

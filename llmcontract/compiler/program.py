@@ -1,0 +1,145 @@
+"""What a contract compiles to: plain, immutable data that the engine, the analyser and the diagrams all read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from llmcontract.syntax.source import SourceFile, Span
+from llmcontract.text import shorten
+
+READINGS = ("confirms", "declines", "requests", "informs", "unclear")
+ACTIONS = ("block", "warn", "ask")
+
+
+class Term(NamedTuple):
+    """An expression with its names resolved and its `let`s written out.
+
+    Leaves, with what `value` holds: const (the value), field (its name), key_field (a result's field, else its
+    call's argument), meta (`tool` for `@tool`), register, memory, table (memory with keys), variable (a loop's slot).
+    Otherwise `op` is an operator or: call (value: the function), member (value: the name), index, list, map, if,
+    each (the element, then the loops) and for (value: the slot; the collection, then perhaps a filter).
+    """
+
+    op: str
+    operands: tuple[Term, ...]
+    value: Any
+    span: Span
+    alias: str = ""  # how the use of the `let` that this came from was written
+
+    @property
+    def text(self) -> str:
+        return shorten(self.alias or self.span.text, 160)
+
+    def walk(self) -> Iterator[Term]:
+        pending = [self]
+        while pending:
+            term = pending.pop()
+            yield term
+            pending.extend(reversed(term.operands))
+
+
+class Event(NamedTuple):
+    name: str
+    source: str  # user, assistant, call, result or error
+    tools: tuple[str, ...]
+    excepted: tuple[str, ...]
+    readings: tuple[str, ...]  # empty: any user turn
+    where: Term | None
+    span: Span
+
+    @property
+    def sign(self) -> str:
+        return "!" if self.source in ("call", "assistant") else "?"
+
+
+class Edge(NamedTuple):
+    sign: str
+    label: str
+    conditions: tuple[Term, ...]
+    bindings: tuple[tuple[str, Term], ...]  # register and value
+    target: int
+    span: Span
+
+    def terms(self) -> tuple[Term, ...]:
+        return (*self.conditions, *(value for _, value in self.bindings))
+
+
+class State(NamedTuple):
+    edges: tuple[Edge, ...]  # as written; of those with one label, the first whose conditions hold is taken
+    terminal: bool  # an `end` is at hand
+    name: str  # of its `rec` variable, if it has one
+
+
+Automaton = tuple[State, ...]  # minimal, numbered breadth first; state 0 is the start
+
+
+class Rule(NamedTuple):
+    name: str
+    keyword: str  # protocol or require
+    sentence: str
+    action: str
+    events: tuple[str, ...]  # all that it sees, in order of declaration: the first that matches counts
+    key: Term | None
+    automaton: Automaton
+    at_finish: Term | None  # of `require ... on finish`
+    templates: tuple[str, ...]  # those it was built from
+    span: Span  # of its name
+
+    @property
+    def must_end(self) -> bool:
+        return any(state.terminal for state in self.automaton)
+
+    def terms(self) -> Iterator[Term]:
+        yield from (term for term in (self.key, self.at_finish) if term)
+        for state in self.automaton:
+            for edge in state.edges:
+                yield from edge.terms()
+
+
+class Update(NamedTuple):
+    """A `remember`, or a `forget` when there is no value. `times(E)` is a `remember` of that name."""
+
+    cell: str
+    key: Term | None
+    value: Term | None
+    loops: tuple[Term, ...]
+    events: tuple[str, ...]
+    span: Span
+
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(term for term in (self.key, self.value, *self.loops) if term)
+
+
+class TestStep(NamedTuple):
+    kind: str  # user, assistant, call, result, error, wait or finish
+    value: Any
+    tool: str | None
+    options: Mapping[str, Any]
+    breaks: tuple[str, ...]
+    span: Span
+
+
+class TestCase(NamedTuple):
+    name: str
+    settings: Mapping[str, Any]
+    steps: tuple[TestStep, ...]
+    span: Span
+
+
+class Fingerprints(NamedTuple):
+    contract: str
+    rules: Mapping[str, str]
+    cells: Mapping[str, str]
+
+
+class Program(NamedTuple):
+    name: str
+    description: str
+    constants: Mapping[str, Any]
+    events: Mapping[str, Event]  # in order of declaration
+    rules: tuple[Rule, ...]
+    updates: tuple[Update, ...]
+    tests: tuple[TestCase, ...]  # of the main file only
+    sources: tuple[SourceFile, ...]  # the main file first
+    fingerprints: Fingerprints

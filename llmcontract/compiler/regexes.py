@@ -1,0 +1,66 @@
+"""Regular expressions that run in linear time, whatever the pattern and the text.
+
+`matches` uses the engine inside pydantic-core, which is ten times as quick to call as RE2 but gives no captures.
+`extract` needs captures, and uses RE2. Both are loaded only when a contract has a pattern.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import islice
+
+from llmcontract import limits
+from llmcontract.compiler.values import Fault
+
+# RE2's classes are ASCII only; these spellings make them agree with `matches`.
+_UNICODE_CLASSES = {"w": r"\pL\pM\p{Nd}_", "d": r"\p{Nd}", "s": r"\s\pZ\x0b\x85"}
+_CLASS_OR_ESCAPE = re.compile(r"\\(.)|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]", re.DOTALL)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+
+
+def _well_formed(text: str) -> str:
+    """Neither engine reads a lone surrogate, and failing to match because of one would fail open."""
+    return text.encode("utf-8", "replace").decode()
+
+
+@lru_cache(maxsize=512)
+def matcher(pattern: str) -> Callable[[str], bool]:
+    from pydantic_core import SchemaError, SchemaValidator
+
+    try:
+        schema = {"type": "str", "pattern": _well_formed(pattern), "regex_engine": "rust-regex"}
+        found = SchemaValidator(schema).isinstance_python
+    except SchemaError as error:
+        raise Fault(f"bad pattern: {str(error).splitlines()[-1].strip().removeprefix('error: ')}") from None
+    return lambda text: found(text) or (not text.isascii() and found(_well_formed(text)))
+
+
+@lru_cache(maxsize=512)
+def extractor(pattern: str) -> Callable[[str], list[str]]:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        compiled = re2.compile(_CLASS_OR_ESCAPE.sub(_widen, _well_formed(pattern)), options)
+    except re2.error as error:
+        raise Fault(f"bad pattern: {error.args[0].decode(errors='replace')}") from None
+    group = min(1, compiled.groups)
+
+    def extract(text: str) -> list[str]:
+        matches = islice(compiled.finditer(_well_formed(text)), limits.EXTRACTED + 1)
+        found = [match.group(group) for match in matches]
+        if len(found) > limits.EXTRACTED:
+            raise Fault(f"more matches than the limit of {limits.EXTRACTED:,}")
+        return [part for part in found if part is not None]
+
+    return extract
+
+
+def _widen(match: re.Match[str]) -> str:
+    letter = match[1]
+    if letter is None:
+        return _ESCAPE.sub(lambda escape: _UNICODE_CLASSES.get(escape[1], escape[0]), match[0])
+    if letter.lower() in _UNICODE_CLASSES:
+        return f"[{'^' * letter.isupper()}{_UNICODE_CLASSES[letter.lower()]}]"
+    return match[0]

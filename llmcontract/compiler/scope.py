@@ -1,0 +1,71 @@
+"""Everything that a condition can read."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from llmcontract import limits
+from llmcontract.compiler.program import Term
+
+_TOOL_SOURCES = ("call", "result", "error")
+_EVERY_SOURCE = ("user", "assistant", *_TOOL_SOURCES)
+
+# Which observations have each `@name`.
+META: dict[str, tuple[str, ...]] = {
+    "tool": _TOOL_SOURCES,
+    "server": _TOOL_SOURCES,
+    "args": _TOOL_SOURCES,
+    "id": _TOOL_SOURCES,
+    "result": ("result", "error"),
+    "text": _EVERY_SOURCE,
+    "calls": ("call",),
+    "proposal": ("user",),
+    "time": (*_EVERY_SOURCE, "finish"),
+}
+
+# In memory with keys, a fault under this key says that a write went astray, so no absent entry can be trusted.
+ASTRAY = None
+
+
+class TextReader(Protocol):
+    """What a text mentions is the projection layer's knowledge."""
+
+    def mentions(self, text: str, value: Any) -> bool: ...
+    def mentioned(self, text: str) -> list[Any]: ...
+    def among(self, found: list[Any], value: Any) -> bool: ...
+
+
+class Scope:
+    """One is refilled for each observation, with only what its rules read. A Fault stands for what cannot be had."""
+
+    __slots__ = ("fields", "fuel", "memory", "reader", "registers", "variables", *META)
+    tool: str
+    server: str | None
+    args: Any
+    id: Any
+    result: Any
+    text: Any
+    calls: Any
+    proposal: str
+    time: Any
+    fields: Any
+    registers: dict[str, Any]
+    reader: TextReader
+
+    def __init__(self, memory: dict[str, Any]) -> None:
+        self.memory = memory
+        self.variables: dict[int, Any] = {}
+        self.fuel = limits.LOOP_STEPS
+
+
+def reads(terms: Iterable[Term]) -> set[str]:
+    """The parts of an observation that these terms read: `fields`, and the names in META."""
+    found: set[str] = set()
+    for term in terms:
+        for part in term.walk():
+            if part.op == "meta":
+                found.add(part.value)
+            elif part.op == "field":
+                found.add("fields")
+            elif part.op == "key_field":
+                found.update(("fields", "args"))
+    return found
