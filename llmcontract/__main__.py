@@ -1,0 +1,3 @@
+from llmcontract.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""A compiled contract, and the guards that it makes."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, Literal
+
+from llmcontract import loading
+from llmcontract.compiler.program import Program
+from llmcontract.errors import Error
+from llmcontract.guard import Guard
+from llmcontract.runtime.engine import Classifier, Clock
+from llmcontract.runtime.plan import Plan
+from llmcontract.runtime.state import ConversationState
+from llmcontract.syntax.diagnostics import did_you_mean
+from llmcontract.syntax.source import SourceFile
+
+
+class Contract:
+    """Immutable, and safe to share among threads. Load it once, and make one guard for each conversation."""
+
+    __slots__ = ("_classifier", "_plan")
+
+    def __init__(self, program: Program, classifier: Classifier | None = None) -> None:
+        self._plan = Plan(program)
+        self._classifier = classifier
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        set: Mapping[str, Any] | None = None,
+        classifier: Classifier | None = None,
+    ) -> Contract:
+        """From a file, or by the name of a shipped contract. `set` gives values to its constants."""
+        return cls(loading.compile_source(loading.read_contract(path), set), classifier)
+
+    @classmethod
+    def parse(
+        cls, text: str, *, set: Mapping[str, Any] | None = None, classifier: Classifier | None = None
+    ) -> Contract:
+        """From text, which can import shipped contracts but no other file."""
+        return cls(loading.compile_source(SourceFile.of("<contract>", text), set), classifier)
+
+    @property
+    def name(self) -> str:
+        return self.program.name
+
+    @property
+    def description(self) -> str:
+        return self.program.description
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """Their names, in order."""
+        return tuple(rule.name for rule in self.program.rules)
+
+    @property
+    def constants(self) -> Mapping[str, Any]:
+        from copy import deepcopy
+
+        return MappingProxyType(deepcopy(dict(self.program.constants)))
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the meaning of any rule does, and not with layout, comments or the release."""
+        return self.program.fingerprints.contract
+
+    @property
+    def program(self) -> Program:
+        """Internal: the compiled form."""
+        return self._plan.program
+
+    def only(self, *rules: str) -> Contract:
+        """The same contract with just these rules."""
+        from llmcontract.compiler.fingerprints import fingerprint
+
+        for name in rules:
+            if name not in self.rules:
+                hint = did_you_mean(name, self.rules, f"its rules are {', '.join(self.rules)}")
+                raise Error(f"{self.name} has no rule `{name}`; {hint}")
+        program = self.program
+        kept = tuple(rule for rule in program.rules if rule.name in rules)
+        fingerprints = fingerprint(kept, program.events, program.updates)
+        return Contract(program._replace(rules=kept, tests=(), fingerprints=fingerprints), self._classifier)
+
+    def guard(
+        self,
+        mode: Literal["enforce", "observe"] = "enforce",
+        *,
+        snapshot: Mapping[str, Any] | str | bytes | None = None,
+        restart_changed: bool = False,
+        conversation: str | None = None,
+        classifier: Classifier | None = None,
+        clock: Clock = time.time,
+        store: Any = None,
+        audit: Any = None,
+        listeners: Iterable[Callable[..., None]] = (),
+    ) -> Guard:
+        """A guard for one conversation. docs/api.md describes each option."""
+        if mode != "enforce" and mode != "observe":
+            raise ValueError(f'`mode` is "enforce" or "observe", not {mode!r}')
+        if snapshot is None:
+            state = ConversationState()
+        else:
+            from llmcontract.runtime.snapshot import restore
+
+            state, conversation = restore(self._plan, snapshot, conversation, restart_changed)
+        classifier = classifier or self._classifier
+        if store is None and audit is None and not listeners:
+            return Guard(self._plan, state, mode == "enforce", classifier, clock, conversation)
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Contract, (self.program, self._classifier)
+
+    def __repr__(self) -> str:
+        return f"<Contract {self.name}: {', '.join(self.rules)}>"

@@ -1,0 +1,132 @@
+"""What a caller hands over, as JSON values of our own. What cannot be read becomes a Fault, and fails closed."""
+
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import msgspec
+
+from llmcontract import limits
+from llmcontract.compiler.values import Fault
+
+
+def _simpler(value: Any) -> Any:
+    """For the types that msgspec does not know."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    raise TypeError(type(value).__name__)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_simpler, decimal_format="number").encode
+_decode = msgspec.json.Decoder().decode
+_UNREADABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError)
+
+
+def _too_large(what: str) -> Fault:
+    return Fault(f"{what} is over the limit of {limits.MESSAGE_CHARACTERS:,} characters")
+
+
+def plain(value: Any) -> Any:
+    """A deep copy as JSON, so that nothing the caller does to `value` later can change what we judged."""
+    try:
+        data = _encode(value)
+        if len(data) > limits.MESSAGE_CHARACTERS:
+            return _too_large("the value")
+        copy = _decode(data)
+        if b"null" not in data or copy == value:  # NaN is written as null, and must not pass for it
+            return copy
+    except _UNREADABLE:
+        pass
+    try:
+        return _copy(value, limits.VALUE_DEPTH)
+    except RecursionError:
+        return Fault(f"the value is nested past the limit of {limits.VALUE_DEPTH}")
+
+
+def _copy(value: Any, depth: int) -> Any:
+    """Slower, but spoils only the parts that are not JSON."""
+    if depth < 0:
+        raise RecursionError
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, dict):
+        return {str(key): _copy(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_copy(item, depth - 1) for item in value]
+    try:
+        if isinstance(value, Decimal):
+            return float(value)
+        return _copy(msgspec.to_builtins(value, enc_hook=_simpler, builtin_types=[Decimal]), depth - 1)
+    except (TypeError, ValueError):
+        return Fault(f"a {type(value).__name__} is not JSON")
+
+
+def _parse(text: str) -> Any:
+    try:
+        return _decode(text)
+    except (ValueError, msgspec.DecodeError):
+        # Python writes NaN, and a cut emoji leaves half a surrogate pair. Neither should spoil the other fields.
+        if text.lstrip()[:1] in ("{", "["):
+            return json.loads(text)
+        raise
+
+
+def read_text(text: Any) -> str | Fault:
+    if text is None:
+        return ""
+    if not isinstance(text, str):
+        return Fault(f"the text is a {type(text).__name__}, not a string")
+    return _too_large("the text") if len(text) > limits.MESSAGE_CHARACTERS else str.__str__(text)
+
+
+def read_arguments(args: Any) -> Any:
+    """From a mapping, or from JSON text as a model wrote it. Models send no text at all for no arguments."""
+    if type(args) is dict:
+        return plain(args)
+    if isinstance(args, bytes):
+        args = args.decode(errors="replace")
+    if not isinstance(args, str):
+        return {} if args is None else args if isinstance(args, Fault) else plain(args)
+    if len(args) > limits.MESSAGE_CHARACTERS:
+        return _too_large("the text of the arguments")
+    try:
+        return _parse(args) if args.strip() else {}
+    except _UNREADABLE:
+        return Fault("the arguments are not JSON")
+
+
+def read_result(result: Any) -> Any:
+    """Its JSON if it is JSON, and otherwise its text."""
+    if type(result) is not str:
+        if not isinstance(result, str | bytes):
+            return plain(result)
+        result = result_text(result)
+    if isinstance(result, Fault) or len(result) > limits.MESSAGE_CHARACTERS:
+        return _too_large("the result")
+    try:
+        return _parse(result)
+    except RecursionError:
+        return Fault("the result is nested too deeply to read")
+    except _UNREADABLE:
+        return result
+
+
+def result_text(result: Any) -> str | Fault:
+    if isinstance(result, bytes):
+        return read_text(result.decode(errors="replace"))
+    if result is None or isinstance(result, str):
+        return read_text(result)
+    try:
+        return read_text(_encode(result).decode())
+    except RecursionError:
+        return Fault("the result is nested too deeply to read")
+    except _UNREADABLE:
+        return read_text(str(result))

@@ -1,0 +1,132 @@
+"""Putting a violation into words that a model can act on."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from llmcontract.compiler.automata import shortest_path
+from llmcontract.compiler.keys import Key
+from llmcontract.compiler.program import Edge, Event, Program, Rule, Term
+from llmcontract.compiler.scope import Scope
+from llmcontract.compiler.values import Fault, show
+from llmcontract.runtime.explain import Explainer
+from llmcontract.runtime.machine import DIGEST_MARK
+from llmcontract.runtime.verdict import RuleViolation
+from llmcontract.text import shorten
+
+_MOST_STEPS = 5
+_MOST_NAMES = 4
+_ASK_FOR_CONSENT = "describe the action to the user and get an explicit yes"
+_LAST_TURN = {
+    "unclear": "The user's last reply was not a clear yes, so ask again. ",
+    "declines": "The user said no. ",
+    "requests": "The user asked for something, but has not agreed to its details. ",
+}
+_SUBJECTS = {"user": "This user turn", "assistant": "This message", "result": "A result of ", "error": "A failure of "}
+
+
+class Narrator:
+    """Words violations for one program. Ways out depend only on the automaton, so each is searched for once."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._explainer = Explainer()
+        self._refusal = lru_cache(maxsize=4096)(self._word_refusal)
+        self._debt = lru_cache(maxsize=4096)(self._word_debt)
+        self._how_to_fill = lru_cache(maxsize=None)(self._word_how_to_fill)
+
+    def out_of_order(
+        self, slot: int, state: int, event: str, tool: str, key: Key | None, reading: str | None
+    ) -> RuleViolation:
+        rule = self._program.rules[slot]
+        refusal, remedy = self._refusal(slot, state, event)
+        source = self._program.events[event].source
+        reason = f"{_SUBJECTS.get(source, '')}{tool[:200]} {refusal}{_instance(rule, key)}"
+        return _violation(rule, "order", reason, _with_last_turn(remedy, reading) if source == "call" else "")
+
+    def failed(
+        self, rule: Rule, branches: Sequence[tuple[Term, ...]], scope: Scope, key: Key | None, reading: str | None
+    ) -> RuleViolation:
+        """None of `branches` had all its conditions hold."""
+        empty_cells: list[str] = []
+        facts = [self._explainer.why_false(conditions, scope, empty_cells) for conditions in branches[:_MOST_NAMES]]
+        remedy = self._how_to_fill(empty_cells[0]) if empty_cells else ""
+        return _violation(rule, "condition", "; ".join(facts) + _instance(rule, key), _with_last_turn(remedy, reading))
+
+    def unreadable(self, rule: Rule, fault: Fault, key: Key | None) -> RuleViolation:
+        reason = f"The rule cannot be checked, so it fails closed: {fault.message}{_instance(rule, key)}"
+        return _violation(rule, "error", reason, self._how_to_fill(fault.cell) if fault.cell else "")
+
+    def unfinished(self, slot: int, state: int, key: Key | None) -> RuleViolation:
+        rule = self._program.rules[slot]
+        reason, remedy = self._debt(slot, state)
+        return _violation(rule, "unfinished", reason + _instance(rule, key), remedy)
+
+    def _word_refusal(self, slot: int, state: int, event: str) -> tuple[str, str]:
+        rule = self._program.rules[slot]
+        path = shortest_path(rule.automaton, state, lambda at: any(edge.label == event for edge in at.edges))
+        if path is None:
+            ever = any(edge.label == event for at in rule.automaton for edge in at.edges)
+            where = self._program.events[event].where
+            refusal = "is not allowed any more" if ever else "is never allowed"
+            if where:
+                return f"{refusal} when `{where.text}`", "Do not retry it as it is."
+            return refusal, "No later step makes it allowed, so do not retry it."
+        return f"is not allowed before {_labels(path)}", f"To go on, {self._steps(path)} first."
+
+    def _word_debt(self, slot: int, state: int) -> tuple[str, str]:
+        path = shortest_path(self._program.rules[slot].automaton, state, lambda at: at.terminal)
+        if path is None:
+            return "The protocol can no longer reach its end", ""
+        return f"The conversation may not finish without {_labels(path)}", f"To finish, {self._steps(path)} first."
+
+    def _word_how_to_fill(self, cell: str) -> str:
+        writers = [update for update in self._program.updates if update.cell == cell and update.value]
+        # The event named first is taken to be the usual way.
+        return f"To go on, {_step(self._program.events[writers[0].events[0]])} first." if writers else ""
+
+    def _steps(self, path: Sequence[Edge]) -> str:
+        events = [self._program.events[edge.label] for edge in path[: _MOST_STEPS + 1]]
+        steps = []
+        for edge, event, following in zip(path, events, [*events[1:], None], strict=False):
+            if event.source == "call" and following and following.source == "result" and following.tools == event.tools:
+                continue  # getting a result includes making its call
+            conditions = " and ".join(f"`{condition.text}`" for condition in edge.conditions)
+            steps.append(_step(event) + (f" with {conditions}" if conditions else ""))
+        return ", then ".join(steps[:_MOST_STEPS]) + (", and so on," if len(path) > _MOST_STEPS else "")
+
+
+def _violation(rule: Rule, kind: str, reason: str, remedy: str) -> RuleViolation:
+    return RuleViolation(rule.name, kind, rule.action, reason, rule.sentence, remedy)
+
+
+def _with_last_turn(remedy: str, reading: str | None) -> str:
+    return _LAST_TURN.get(reading or "", "") + remedy if _ASK_FOR_CONSENT in remedy else remedy
+
+
+def _instance(rule: Rule, key: Key | None) -> str:
+    if key is None or rule.key is None:
+        return ""
+    if isinstance(key, bytes) and key.startswith(DIGEST_MARK):
+        return f", for this {rule.key.text}"
+    return f", for {rule.key.text} = {show(key)}"
+
+
+def _labels(path: Sequence[Edge]) -> str:
+    return ", then ".join(edge.label for edge in path[:_MOST_STEPS]) + (", …" if len(path) > _MOST_STEPS else "")
+
+
+def _step(event: Event) -> str:
+    """How the agent brings `event` about."""
+    more = " or the like" if len(event.tools) > _MOST_NAMES else ""
+    tools = "a tool" if "*" in event.tools else " or ".join(event.tools[:_MOST_NAMES]) + more
+    where = f" where `{shorten(event.where.text, 100)}`" if event.where else ""
+    match event.source:
+        case "user":
+            return _ASK_FOR_CONSENT + where if "confirms" in event.readings else f"wait for a user turn{where}"
+        case "assistant":
+            return f"send a message{where}"
+        case "error":
+            return f"see {tools} fail{where}"
+        case "result" if where:
+            return f"call {tools} and get a result{where}"
+    return f"call {tools}{where}"

@@ -1,0 +1,101 @@
+"""An automaton made ready to step: for each label, a table from a state to its move."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from llmcontract.compiler.access import Closure, blame
+from llmcontract.compiler.conditions import Condition, compile_condition, compile_term
+from llmcontract.compiler.keys import Key, freeze
+from llmcontract.compiler.program import Automaton, Edge, Rule, Term
+from llmcontract.compiler.scope import Scope
+from llmcontract.compiler.values import Fault
+
+_LONGEST_KEY = 256
+UNKEYED = ""  # what a rule without `per` keeps its registers under
+DIGEST_MARK = b"#"  # starts a key that is kept as its digest; no JSON starts so
+
+
+class Branch(NamedTuple):
+    holds: Condition | None
+    bindings: tuple[tuple[str, Closure], ...]
+    edge: Edge
+
+
+# A plain move is just its target. Otherwise there are branches to choose from.
+Column = dict[int, int | tuple[Branch, ...]]
+
+
+def columns(automaton: Automaton) -> dict[tuple[str, str], Column]:
+    """By sign and label."""
+    tables: dict[tuple[str, str], Column] = {}
+    for number, state in enumerate(automaton):
+        for edge in state.edges:
+            column = tables.setdefault((edge.sign, edge.label), {})
+            earlier = column.get(number, ())
+            assert isinstance(earlier, tuple)  # nothing follows a branch without conditions
+            column[number] = (*earlier, _branch(edge)) if earlier or edge.terms() else edge.target
+    return tables
+
+
+def _branch(edge: Edge) -> Branch:
+    bindings = tuple((register, compile_term(value)) for register, value in edge.bindings)
+    return Branch(compile_condition(_condition_of(edge)) if edge.conditions else None, bindings, edge)
+
+
+def _condition_of(edge: Edge) -> Term:
+    return edge.conditions[0] if len(edge.conditions) == 1 else Term("and", edge.conditions, None, edge.span)
+
+
+def choose(branches: tuple[Branch, ...], scope: Scope) -> Branch | None:
+    """The first branch that holds. A Fault stops the choice."""
+    for branch in branches:
+        holds = branch.holds
+        if holds is None or holds(scope):
+            return branch
+    return None
+
+
+def registers_cell(rule: Rule) -> str:
+    """A rule's registers are kept in memory, by instance, under a name that no contract can spell."""
+    return f"registers({rule.name})"
+
+
+class Machine:
+    """One rule, shared by every conversation."""
+
+    __slots__ = ("at_finish", "columns", "keeps_start", "key", "registers", "rule", "slot")
+
+    def __init__(self, rule: Rule, slot: int) -> None:
+        self.rule = rule
+        self.slot = slot
+        self.columns = {label: column for (_, label), column in columns(rule.automaton).items()}
+        self.key = _instance_key(rule.key) if rule.key else None
+        self.at_finish = compile_condition(rule.at_finish) if rule.at_finish else None
+        binds = any(edge.bindings for state in rule.automaton for edge in state.edges)
+        self.registers = registers_cell(rule) if binds else None
+        # An instance at the start need not be kept, unless its mere existence is an obligation.
+        self.keeps_start = rule.key is not None and rule.must_end and not rule.automaton[0].terminal
+
+    def registers_of(self, key: Key | None, scope: Scope) -> dict[str, Any]:
+        return dict(scope.memory.get(self.registers or "", {}).get(UNKEYED if key is None else key, ()))
+
+
+def _instance_key(term: Term) -> Callable[[Scope], Key]:
+    evaluate = compile_term(term)
+
+    def instance_key(scope: Scope) -> Key:
+        key = value = evaluate(scope)
+        if type(value) is not str:
+            try:
+                key = freeze(value)
+            except Fault as fault:
+                raise blame(term, fault, [term], [value]) from None
+            if type(key) is not bytes:
+                return key
+        if len(key) <= _LONGEST_KEY:
+            return key  # type: ignore[no-any-return]
+        data = key if type(key) is bytes else b"'" + key.encode(errors="surrogatepass")
+        return DIGEST_MARK + sha256(data).hexdigest().encode()
+
+    return instance_key

@@ -1,0 +1,142 @@
+"""For each kind of observation, just the rules and memory that it concerns, so an event pays for nothing else."""
+
+from collections.abc import Iterable
+
+from llmcontract.compiler.conditions import Condition, compile_condition
+from llmcontract.compiler.patterns import split_tool
+from llmcontract.compiler.program import READINGS, Event, Program, Rule, Term
+from llmcontract.compiler.scope import reads
+from llmcontract.projection.events import candidates
+from llmcontract.runtime.feedback import Narrator
+from llmcontract.runtime.machine import Column, Machine
+from llmcontract.runtime.memory import Writer
+
+_TOOLS_KEPT = 10_000  # a model can invent names without end
+
+Candidate = tuple[str, Condition | None, Column]  # an event, its `where`, and its moves
+
+
+class Route:
+    """All that happens on one source of observations: for tools, on one tool."""
+
+    __slots__ = (
+        "asks", "follows", "grows", "idle", "is_call", "keeps_args", "name", "on_error", "on_result",
+        "reads_args", "reads_result", "reads_text", "reads_time", "server", "source", "tool", "watches", "writers",
+    )  # fmt: skip
+    on_result: "Route"
+    on_error: "Route"
+
+    def __init__(
+        self,
+        source: str,
+        name: str,
+        watches: Iterable[tuple[Machine, tuple[Candidate, ...]]],
+        writers: Iterable[tuple[Writer, tuple[Condition, ...] | None]],
+        needs: set[str],
+    ) -> None:
+        self.source, self.name, self.is_call = source, name, source == "call"
+        self.server, self.tool = split_tool(name)
+        self.watches, self.writers = tuple(watches), tuple(writers)
+        self.idle = not self.watches and not self.writers
+        self.grows = bool(self.writers) or any(machine.key or machine.registers for machine, _ in self.watches)
+        self.asks = self.is_call and any(machine.rule.action == "ask" for machine, _ in self.watches)
+        self.reads_args = "args" in needs or (self.is_call and "fields" in needs) or self.asks
+        self.reads_result = not self.is_call and bool(needs & {"fields", "result"})
+        self.reads_text, self.reads_time = "text" in needs, "time" in needs
+        self.follows = self.keeps_args = False  # of a call: whether its result matters, and needs its arguments
+
+    def lead_to(self, on_result: "Route", on_error: "Route") -> None:
+        self.on_result, self.on_error = on_result, on_error
+        self.follows = not (on_result.idle and on_error.idle)
+        self.keeps_args = on_result.reads_args or on_error.reads_args
+        self.reads_args |= self.keeps_args
+        self.grows |= self.follows
+        self.idle &= not self.follows
+
+
+class Plan:
+    """A program made ready to run. It is shared by every conversation; its parts are built when first needed."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.narrator = Narrator(program)
+        self._machines: dict[int, Machine] = {}
+        self._writers: dict[int, Writer] = {}
+        self._wheres: dict[str, Condition] = {}
+        self.tables = {update.cell for update in program.updates if update.key}
+        self.calls: dict[str, Route] = {}
+
+        used = {name for rule in program.rules for name in rule.events}
+        used.update(*(update.events for update in program.updates))
+        self._events = [event for event in program.events.values() if event.name in used]
+        self.reads_consent = any(event.readings for event in self._events)
+        self.user = self._route("user", "")
+        self.user_by_reading = {reading: self._route("user", reading) for reading in READINGS * self.reads_consent}
+        self.assistant = self._route("assistant", "")
+        user_events = [event for event in self._events if event.source == "user"]
+        self.keeps_proposal = self.reads_consent or "proposal" in reads(self._terms(user_events))
+        self.hears_assistant = self.keeps_proposal or not self.assistant.idle
+        self.owing = [slot for slot, rule in enumerate(program.rules) if rule.at_finish or _can_owe(rule)]
+        self.finish_reads_time = "time" in reads(rule.at_finish for rule in program.rules if rule.at_finish)
+        if self.reads_consent:
+            from llmcontract.projection.consent import classify  # its vocabulary takes a while to load
+
+            self.classify = classify
+
+    def machine(self, slot: int) -> Machine:
+        if slot not in self._machines:
+            self._machines[slot] = Machine(self.program.rules[slot], slot)
+        return self._machines[slot]
+
+    def call(self, name: str) -> Route:
+        if not isinstance(name, str):
+            raise TypeError(f"a tool's name is a string, not {type(name).__name__}")
+        if route := self.calls.get(name):
+            return route
+        route = self._route("call", name)
+        route.lead_to(self._route("result", name), self._route("error", name))
+        if len(self.calls) >= _TOOLS_KEPT:
+            self.calls.clear()
+        if len(name) < 1_000:
+            self.calls[name] = route
+        return route
+
+    def _route(self, source: str, detail: str) -> Route:
+        events = {event.name: event for event in candidates(self._events, source, detail)}
+        watches = []
+        for slot, rule in enumerate(self.program.rules):
+            if seen := [events[name] for name in rule.events if name in events]:
+                machine = self.machine(slot)
+                moves = [(event.name, self._where(event), machine.columns.get(event.name, {})) for event in seen]
+                watches.append((machine, tuple(moves)))
+        writers = []
+        for number, update in enumerate(self.program.updates):
+            if wheres := [self._where(events[name]) for name in update.events if name in events]:
+                if number not in self._writers:
+                    self._writers[number] = Writer(update, update.cell in self.tables)
+                writers.append((self._writers[number], None if None in wheres else tuple(filter(None, wheres))))
+        name = "" if source == "user" else detail
+        return Route(source, name, watches, writers, reads(self._terms(events.values())))
+
+    def _where(self, event: Event) -> Condition | None:
+        if event.where and event.name not in self._wheres:
+            self._wheres[event.name] = compile_condition(event.where)
+        return self._wheres.get(event.name)
+
+    def _terms(self, events: Iterable[Event]) -> list[Term]:
+        """Every term that may be read on one of these events."""
+        names = {event.name for event in events}
+        terms = [event.where for event in events if event.where]
+        for rule in self.program.rules:
+            if not names.isdisjoint(rule.events):
+                terms += [rule.key] if rule.key else []
+                edges = (edge for state in rule.automaton for edge in state.edges if edge.label in names)
+                terms += [term for edge in edges for term in edge.terms()]
+        for update in self.program.updates:
+            if not names.isdisjoint(update.events):
+                terms += update.terms()
+        return terms
+
+
+def _can_owe(rule: Rule) -> bool:
+    return rule.must_end and not all(state.terminal for state in rule.automaton)

@@ -1,0 +1,41 @@
+"""What a guard answers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+LIMIT = "<limit>"  # stands as the rule where a guard has reached one of its limits
+
+
+class RuleViolation(NamedTuple):
+    rule: str
+    kind: str  # order, condition, error or unfinished
+    action: str  # block, warn or ask
+    reason: str  # what failed, with the values
+    sentence: str = ""  # the rule in its author's words
+    remedy: str = ""  # the shortest way to put it right
+
+    def __str__(self) -> str:
+        parts = (self.sentence, self.reason, self.remedy)
+        return f"{self.rule}: " + " ".join(part if part[-1] in ".!?" else f"{part}." for part in parts if part)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """True when the call may run. It may still hold violations: warnings, or what an observing guard saw."""
+
+    allowed: bool
+    violations: tuple[RuleViolation, ...] = ()
+    approval: str | None = None  # the id to approve or deny, when a person's yes is all that the call lacks
+    approved: str | None = None  # the id of the approval that this call used up
+    summary: str = ""
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+    @property
+    def feedback(self) -> str:
+        """What to tell the model. Empty when nothing was broken."""
+        return "\n".join(filter(None, (self.summary, *(f"- {violation}" for violation in self.violations))))
+
+
+ALLOWED = Verdict(True)
