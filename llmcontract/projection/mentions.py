@@ -5,7 +5,7 @@ the whole text, by looking only around the places where some part of the value a
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -23,28 +23,40 @@ _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
     r"|nov(?:ember)?|dec(?:ember)?)"
 )
-_ENDS = r"(?![^\W_]|[-.@_+:,]\d|[-@_]+[^\W_])"  # what was matched is not the start of something longer
-_TOKEN = rf"""
-    (?=[\w*•·#-])(?:
-      (?:\b(?:end(?:ing|s)(?:\ (?:in|with))?|last\ (?:4|four)(?:\ digits)?(?:\ (?:are|is|of))?)[\ :*`"'(.…#x-]{{1,12}}
-        | (?:\*{{3,4}}|[•·]{{2,4}}|(?<![a-wyz])x{{3,4}})[\ -]?(?=\d{{4}}(?!\d|\*\*))
-      )(?P<tail>\d{{4,19}}){_ENDS}
-    | (?<![^\W_])(?:
-        (?P<year>\d{{4}})(?P<dash>[-/.])(?P<month>\d\d?)(?P=dash)(?P<day>\d\d?)(?:t\d\d:[\d:.]{{2,15}}z?)?{_ENDS}
-      | (?P<first>\d\d?)(?P<slash>[-/.])(?P<second>\d\d?)(?P=slash)(?P<third>\d{{4}}){_ENDS}
-      | (?:(?P<name1>{_MONTH})\.?\ (?:the\ )?(?P<day1>\d\d?)(?:st|nd|rd|th)?
-          | (?<![$€£¥₹])(?P<day2>\d\d?)(?:st|nd|rd|th)?\ (?:of\ )?(?P<name2>{_MONTH})
-        ){_ENDS}(?:,?\ (?P<named_year>(?:19|20)\d\d){_ENDS})?
-      | (?P<minus>(?<![\w)%-])-[$€£¥₹]?)?(?:{_CODES})?
-        (?:(?P<point>\d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d{{1,9}})?|\d{{1,2}}(?:,\d\d){{1,4}},\d{{3}}(?:\.\d{{1,9}})?
-            |(?:0|[1-9]\d{{0,29}})(?:\.\d{{1,18}})?|(?<=[$€£\ ]\.)\d\d?)
-          | (?P<comma>\d{{1,3}}(?:\.\d{{3}}){{1,6}},\d\d?|\d{{1,9}},\d\d)
-        )(?:(?P<scale>k|(?:\ (?:thousand|million|billion))|bn)|{_CODES})?{_ENDS}
-      | (?P<word>[^\W_]+(?:(?:[-.@+]|_+|(?<=\d)[:,](?=\d))[^\W_]+)*)
-    ))
+_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety""".split()  # noqa: SIM905
+_NUMERALS = dict(zip(_UNITS, [*range(20), *range(20, 100, 10)], strict=True))
+_NUMERAL = "|".join([*_UNITS, "hundred", "thousand", "million"])
+_MONEY_WORDS = ("dollar", "euro", "pound", "buck")
+# What was matched is not the start of something longer.
+_ENDS = r"(?![^\W_]|[-.@_+:]\d|,\d{1,3}(?!\d)|(?:-(?!per\b)|@|_+)[^\W_])"
+_CARD = rf"""
+    (?: (?:end(?:ing|s)(?:\ (?:in|with))? | last\ (?:4|four)(?:\ digits)?(?:\ (?:are|is|of))?) [\ :*`"'(.…#x-]{{1,12}}
+      | (?:(?:\*{{3,4}}|[•·]{{2,4}}|x{{3,4}})[\ -]?){{1,3}} (?=\d{{4}}(?!\d|\*\*))
+    ) (?P<tail>\d{{4,19}}) {_ENDS}
 """
+_DATE = rf"""
+    (?P<year>\d{{4}}) (?P<dash>[-/.]) (?P<month>\d\d?) (?P=dash) (?P<day>\d\d?) (?:t\d\d:[\d:.]{{2,15}}z?)? {_ENDS}
+  | (?P<first>\d\d?) (?P<slash>[-/.]) (?P<second>\d\d?) (?P=slash) (?P<third>\d{{4}}) {_ENDS}
+  | (?: (?P<name1>{_MONTH}) \.?\ (?:the\ )? (?P<day1>\d\d?) (?:st|nd|rd|th)?
+      | (?<![$€£¥₹]) (?P<day2>\d\d?) (?:st|nd|rd|th)? \ (?:of\ )? (?P<name2>{_MONTH})
+    ) {_ENDS} (?:,?\ (?P<named_year>(?:19|20)\d\d) {_ENDS})?
+"""
+_AMOUNT = rf"""
+    (?P<minus>(?<![\w)%-])-[$€£¥₹]?)? (?:{_CODES})?
+    (?: (?P<point> \d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d{{1,9}})?         # 1,250.00
+                 | \d{{1,2}}(?:,\d\d){{1,4}},\d{{3}}(?:\.\d{{1,9}})?    # 1,25,000
+                 | (?:0|[1-9]\d{{0,29}})(?:\.\d{{1,18}})?               # 1250.00, but not the code 0042
+                 | (?<=[$€£\ ]\.)\d\d? )                                # $.50
+      | (?P<comma> \d{{1,3}}(?:\.\d{{3}}){{1,6}},\d\d? | \d{{1,9}},\d\d )  # 1.250,00
+    ) (?:(?P<scale>k|(?-i:M)|bn|\ (?:thousand|million|billion)) | {_CODES})? {_ENDS}
+  | (?P<spelt>(?:(?:{_NUMERAL})(?:\ and\ |[\ -])){{1,12}}) (?=(?-i:{"|".join(_MONEY_WORDS)}))
+"""
+_WORD = r"(?P<word>[^\W_]+(?:(?:[-.@+] | _+ | (?<=\d):(?=\d) | (?<=\d),(?=\d{1,3}(?!\d)))[^\W_]+)*)"
+_TOKEN = rf"(?<![^\W_])(?=[\w*•·-])(?:{_CARD}|{_DATE}|{_AMOUNT}|{_WORD})"
 _PATH = r"(?<![\w.~/@+-])[\w.~@+-]*/[\w.~/@+-]*"
 _WINDOW = 48  # more than the longest wording around a date, an amount or a card's last digits
+_NONZERO = frozenset("123456789")
 _OPENERS = frozenset(" \n\t(#\"'`[")
 _CLOSERS = frozenset(" \n\t)\"'`]?!;*")
 
@@ -59,7 +71,7 @@ class _Search(NamedTuple):
     literal: str  # as it is most often written
     needles: tuple[str, ...]  # one of these is part of every way to write it; none, if it is no single token
     keys: frozenset[Value]  # what `mentioned` lists for it
-    is_id: bool
+    is_id: bool  # it speaks for itself wherever it stands alone; a number does so only after a currency sign
 
 
 def mentions(text: str, value: Value) -> bool:
@@ -74,9 +86,8 @@ def mentions(text: str, value: Value) -> bool:
         if _stands_alone(text, literal, is_id):
             return True
         for _ in range(MAX_NEAR_MISSES):
-            start = text.rfind(" ", max(at - 5 * _WINDOW, 0), max(at - _WINDOW, 0)) + 1 or max(at - 5 * _WINDOW, 0)
-            end = at + _WINDOW + len(literal)
-            if not keys.isdisjoint(_read(text[start:end], at - start)):
+            runs_on = needle is needles[0] and text[at + len(needle) : at + len(needle) + 1] in _NONZERO
+            if not runs_on and not keys.isdisjoint(_read_at(text, at, needle, len(literal))):
                 return True
             at = text.find(needle, at + len(needle))
             if at < 0:
@@ -90,7 +101,7 @@ def mentioned(text: str) -> list[Value]:
     """The ids and cards (lower-case strings), dates (ISO strings) and amounts (numbers) in a text, each once."""
     if len(text) > MAX_LISTED_CHARS:
         raise TextTooLong(f"mentioned() reads at most {MAX_LISTED_CHARS:,} characters, and this text has {len(text):,}")
-    found = dict.fromkeys(_read(text))
+    found = dict.fromkeys(value for token in _pattern(_TOKEN).finditer(_unescaped(text)) for value in _values(token))
     if "/" in text:
         paths = (path.rstrip("./").lower() for path in _pattern(_PATH).findall(text))
         found.update(dict.fromkeys(path for path in paths if "/" in path))
@@ -113,13 +124,15 @@ def _plan(value: Value) -> _Search:
     if not isinstance(value, str):
         return _plan_number(value)
     literal = value.strip().lstrip("#")
+    if literal[1:2].isdigit():
+        literal = literal.lstrip("$€£¥₹")
     token = _pattern(_TOKEN).fullmatch(literal)
     keys: set[Value] = set(_values(token)) if token else set()
     if token and (token["point"] or token["comma"]) and not literal.isdigit():
         return _plan_number(min(key for key in keys if not isinstance(key, str)))
     if token and not (token["word"] or token["point"] or token["tail"]) and keys:
         date = str(keys.pop())
-        return _Search(literal, (date[-2:].lstrip("0"),), frozenset({date, "-" + date[-6:]}), True)
+        return _Search(literal, (date[-2:].lstrip("0") or "0",), frozenset({date, "-" + date[-6:]}), True)
     if token and token["tail"]:
         literal = token["tail"]
     keys.add(literal.lower().rstrip("/"))
@@ -133,7 +146,8 @@ def _plan(value: Value) -> _Search:
     needle = digits[-4:] if len(digits) >= 4 else max(runs, key=len)
     if literal.isdigit() and len(literal) > 3:
         needle = literal[-3:]  # it may be written with separators
-    return _Search(literal, (needle,), frozenset(keys), not literal.isdigit() or len(literal) > 4)
+    could_be_a_date = literal.isdigit() and (len(literal) < 4 or (len(literal) == 4 and literal[:2] in ("19", "20")))
+    return _Search(literal, (needle,), frozenset(keys), not could_be_a_date)
 
 
 def _plan_number(value: int | float) -> _Search:
@@ -145,6 +159,8 @@ def _plan_number(value: int | float) -> _Search:
     needles = [fraction if len(fraction) > 1 or (fraction and whole == "0") else whole[-3:]]
     if len(whole) > 3 and whole.endswith("00") and not fraction:
         needles.append(whole[0])  # "$5k", "1.2 million"
+    if not fraction:
+        needles += _MONEY_WORDS  # "fifty dollars"
     keys: set[Value] = {value, literal} if isinstance(value, int) else {value}
     return _Search(literal, tuple(needles), frozenset(keys), False)
 
@@ -170,16 +186,21 @@ def _stands_alone(text: str, literal: str, is_id: bool) -> bool:
     return after[0] in _CLOSERS and (is_id or not after.lower().startswith((" thousand", " million", " billion")))
 
 
-def _read(text: str, at: int = -1) -> Iterator[Value]:
-    """The values in a text; or only those of the token that covers position `at`."""
-    if "\\_" in text:  # Markdown's escape
-        at -= text.count("\\_", 0, max(at, 0))
-        text = text.replace("\\_", "_")
-    for token in _pattern(_TOKEN).finditer(text):
-        if token.end() > at:
-            yield from _values(token)
-            if at >= 0:
-                return
+def _read_at(text: str, at: int, needle: str, length: int) -> Sequence[Value]:
+    """The values of the token in which the needle was found."""
+    if needle in _MONEY_WORDS:
+        at -= 2  # an amount in words ends before its currency
+    earliest = max(at - 5 * _WINDOW, 0)
+    start = text.rfind(" ", earliest, max(at - _WINDOW, 0)) + 1 or earliest
+    before, after = _unescaped(text[start:at]), _unescaped(text[at : at + length + _WINDOW])
+    for token in _pattern(_TOKEN).finditer(before + after):
+        if token.end() > len(before):
+            return _values(token)
+    return ()
+
+
+def _unescaped(markdown: str) -> str:
+    return markdown.replace("\\_", "_")
 
 
 def _values(token: re.Match[str]) -> Sequence[Value]:
@@ -188,6 +209,8 @@ def _values(token: re.Match[str]) -> Sequence[Value]:
         return () if is_ordinary else (word.lower(),)
     if token["tail"]:
         return (token["tail"],)
+    if token["spelt"]:
+        return (_spelt_amount(token["spelt"]),)
     if token["point"] or token["comma"]:
         return _amounts(token)
     if token["year"]:
@@ -214,13 +237,25 @@ def _amounts(token: re.Match[str]) -> Sequence[Value]:
     return (amount, -amount) if token["minus"] else (amount,)
 
 
+def _spelt_amount(words: str) -> int:
+    total = group = 0
+    for word in words.casefold().replace("-", " ").split():
+        if word == "hundred":
+            group = (group or 1) * 100
+        elif word in _SCALES:
+            total, group = total + (group or 1) * _SCALES[word], 0
+        else:
+            group += _NUMERALS.get(word, 0)
+    return total + group
+
+
 def _has_phrase(text: str, phrase: str) -> bool:
     """For names, paths and other words: letter case, Markdown's escapes and the kind of apostrophe do not matter."""
     if not phrase:
         return False
     if phrase in text and _is_whole(text, phrase):
         return True
-    text, phrase = (part.lower().replace("’", "'").replace("\\_", "_") for part in (text, phrase))
+    text, phrase = (_unescaped(part).lower().replace("’", "'") for part in (text, phrase))
     if _is_whole(text, phrase):
         return True
     return "_" in phrase and _is_whole(text, phrase.replace("_", " "))

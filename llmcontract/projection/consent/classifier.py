@@ -7,10 +7,11 @@ from llmcontract.projection.consent.proposal import CHOICE, CONSENT, DETAIL, EIT
 from llmcontract.projection.consent.reading import CONFIRMS, DECLINES, INFORMS, REQUESTS, UNCLEAR, Reading
 from llmcontract.projection.consent.reply import AGREEMENT, VERBS, is_bare_command, opens_clause
 
-MAX_TURN_CHARS = 20_000  # a longer turn is a pasted document, in which a "yes" may be anyone's
+MAX_TURN_CHARS = 8_000  # a longer turn is a pasted document, in which a "yes" may be anyone's
 
 _DOUBTS = (said.HEDGE, said.IF, said.FOREIGN, said.INSTEAD, said.SHRUG)
 _MAY_REQUEST = frozenset({said.WANT, said.CAN_YOU, said.ACTION, said.UNDO, said.PICK, said.USE, said.GO})
+_MORE_THAN_AN_ANSWER = frozenset({said.NOT, said.HALT, said.FIRST, said.OBJECT})
 _ANSWERS_NOTHING = reply.SAYS_NOTHING_MORE | {said.HEARD}
 _ENGLISH = frozenset({said.LINK, said.SUBJECT, said.PREPOSITION, said.PLAIN, said.MEANS, said.USE, said.HARMLESS})
 _SHORT_COMMAND = 10  # tokens: "send it" agrees with no word of agreement
@@ -109,7 +110,9 @@ _BEFORE_THE_VERB = frozenset({said.PLEASE, said.FILLER, said.ALSO, said.THEN, sa
 def _is_command(tokens: list[Token], place: int) -> bool:
     """Many verbs are nouns too: "Order 123", "Change of plans", "Email is mia@example.com"."""
     words, following = tokens[place][1], tokens[place + 1]
-    if following[1] in ("of", "is", "was", "id", "number", "address", "name") or (place and tokens[place - 1][0] is said.THAT):
+    if following[1] in ("of", "is", "was", "id", "number", "address", "name") or (
+        place and tokens[place - 1][0] is said.THAT
+    ):
         return False
     return not (words in ("order", "email", "return", "text", "file") and following[0] in (WORD, PAUSE))
 
@@ -126,11 +129,11 @@ def _as_answer(text: str, tokens: list[Token], cues: dict[str, str], proposal: P
     """`informs` keeps an agreement standing, so it too needs evidence: a question, and a reply that only answers it."""
     if doubt := _doubt(tokens, cues, proposal):
         return doubt
-    if not proposal.asks_something():
-        return Reading(UNCLEAR)
     if _ANSWERS_NOTHING.issuperset(cues):
         answers = not AGREEMENT.isdisjoint(cues) and proposal.does(FACT)
         return Reading(INFORMS if answers else UNCLEAR, tokens[0][1])
+    if not proposal.asks_something():
+        return Reading(UNCLEAR)
     if _ENGLISH.isdisjoint(cues) and not _is_a_value(text, tokens):
         return Reading(UNCLEAR)
     return Reading(INFORMS, cues.get(said.MEANS) or cues.get(WORD) or tokens[0][1])
@@ -138,13 +141,16 @@ def _as_answer(text: str, tokens: list[Token], cues: dict[str, str], proposal: P
 
 def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
     """What makes a turn more than an answer."""
+    opening = tokens[tokens[0][0] in (said.PLEASE, said.CAN_YOU)]
+    if opening[0] is said.LOOK or opening[0] is said.ASKS:
+        return Reading(UNCLEAR, opening[1])
     if QUERY in cues and (said.USE not in cues or said.WORRY in cues):
         return Reading(UNCLEAR, cues.get(said.ASKS, "?"))
     for cue in _DOUBTS:
         if cue in cues:
             return Reading(UNCLEAR, cues[cue])
-    if tokens[0][0] is said.ASKS:
-        return Reading(UNCLEAR, tokens[0][1])
+    if _MORE_THAN_AN_ANSWER.isdisjoint(cues):
+        return None
     for place, (cue, words) in enumerate(tokens):
         if cue is said.NOT and opens_clause(tokens, place):
             return Reading(DECLINES, words)

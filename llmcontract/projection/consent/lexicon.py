@@ -25,12 +25,16 @@ def straighten(text: str) -> str:
 
 def split(text: str) -> list[str]:
     """Lower-case words and the marks `,` `.` `?`, without Markdown. Points and commas inside a word stay in it."""
-    text = text.replace("\n", "\n ").encode("utf-8", "replace").translate(_PLAIN).decode() + " "
+    if "\n" in text:
+        text = text.replace("\n", "\n ")
+    text = text.encode("utf-8", "replace").translate(_PLAIN).decode() + " "
     if "-" in text:
         text = text.replace(" - ", ", ").replace("--", ", ")
     if ".." in text:
         text = text.replace("...", ", ").replace("..", ". ")
-    return text.replace("?", " ? ").replace(". ", " . ").replace(", ", " , ").split()
+    if "?" in text:
+        text = text.replace("?", " ? ")
+    return text.replace(". ", " . ").replace(", ", " , ").split()
 
 
 def expand(entries: str) -> Iterator[str]:

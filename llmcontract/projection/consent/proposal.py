@@ -1,7 +1,6 @@
 """Works out what the assistant's turn asked of the user, which settles what a reply to it can mean."""
 
 import re
-from collections.abc import Iterator
 from functools import cache, cached_property
 
 from llmcontract.projection.consent import proposal_words as said
@@ -23,6 +22,7 @@ CLOSING = "offers further help"
 REPORT = "reports what is done"
 
 _QUESTIONS = frozenset({DETAIL, IDENTITY, FACT, CHOICE, EITHER})
+_LAST_SENTENCE = 100  # characters
 _SHORT_CHECK = 160  # characters: "You're Mia Li, correct?" has no room for an action
 _AGAINST = r" (?:no'? to|or|or to|not|not be|won't|can't|cannot|cannot be|can't be|without) \w+|\w+ to (?:abort|stop)"
 
@@ -45,20 +45,28 @@ def stem(word: str) -> str:
 
 
 class Proposal:
-    """What the assistant said. It is read from the end, and only as far as a question about it needs."""
+    """What the assistant said. It is read only when the meaning of a reply depends on it."""
 
     def __init__(self, text: str) -> None:
-        text = text[-MAX_PROPOSAL_CHARS:]
-        self.text = text if text.isascii() else straighten(text)
-        self._acts: list[str] = []
-        self._unread = self._read()
+        self._said = text
+
+    @cached_property
+    def text(self) -> str:
+        text = self._said[-MAX_PROPOSAL_CHARS:]
+        return text if text.isascii() else straighten(text)
 
     def does(self, act: str) -> bool:
-        return act in self._acts or act in self._unread
+        if act is CONSENT and _holds(self._said, said.PLAINLY_SEEKS):
+            return True
+        return act in self._acts
 
     def asks_something(self) -> bool:
         """Whether there is a question that a detail could answer."""
-        return not _QUESTIONS.isdisjoint(self._acts) or not _QUESTIONS.isdisjoint(self._unread)
+        if _holds(self._said, said.PLAINLY_NEEDS):
+            return True
+        if "?" not in self._said and _holds(self._said[-_LAST_SENTENCE:], said.PLAINLY_CLOSES):
+            return False
+        return not _QUESTIONS.isdisjoint(self._acts)
 
     def offers(self, *, told_to_act: bool, plain_yes: bool) -> bool:
         """Whether there is something to agree to. The less the assistant asked, the more the user has to say."""
@@ -106,14 +114,12 @@ class Proposal:
     def _words_in_favour(self) -> str:
         return re.sub(_AGAINST, " ", self._words)
 
-    def _read(self) -> Iterator[str]:
+    @cached_property
+    def _acts(self) -> list[str]:
+        """What its sentences do, the last one first."""
         text = self.text.replace("\\n", "\n").replace("? ", "?\n").replace(". ", "\n").replace("! ", "\n")
         read = _lexicon().read
-        for sentence in reversed(text.split("\n")):
-            if sentence:
-                acts = self._acts_of(read(split(sentence)))
-                self._acts += acts
-                yield from acts
+        return [act for line in reversed(text.split("\n")) if line for act in self._acts_of(read(split(line)))]
 
     def _acts_of(self, tokens: list[Token]) -> list[str]:
         cues = dict(tokens)
@@ -147,6 +153,10 @@ class Proposal:
         personal = said.IDENTITY in cues or self.has("your") or self.has("you're") or self.has("you are")
         acts = any(cue == WORD and word not in ("order", "email") and _is_action(word) for cue, word in tokens)
         return personal and not acts and said.INTENDS not in cues and said.DESCRIBES not in cues
+
+
+def _holds(text: str, phrases: tuple[str, ...]) -> bool:
+    return any(map(text[-MAX_PROPOSAL_CHARS:].__contains__, phrases))
 
 
 def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:

@@ -20,6 +20,16 @@ _YOU_WANT = "{you'd like|you would like|you want|you wish|you'd prefer|you're re
 _DETAILS = """{payment|reason|method|refund method|card|cabin|number|name|date|quantity|type|preferred|specific|exact|
     full|new address|item id|item ids}"""
 
+# Stock wordings, as written, which settle the matter without the cost of reading every sentence.
+PLAINLY_SEEKS = (
+    "lease confirm if you",
+    "lease confirm if all",
+    "Would you like to proceed",
+    "Would you like me to proceed",
+)
+PLAINLY_NEEDS = ("lease provide", "lease specify", "lease let me know which")
+PLAINLY_CLOSES = ("further assistance", "anything else")
+
 VOCABULARY = {
     SEEKS: f"""
         {{shall|should|may|can}} {{i|we}}, {{would|do}} you {{still |also |}}{{like|want|wish}}, want {{me|us}} to, want to go,

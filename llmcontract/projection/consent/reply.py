@@ -24,7 +24,7 @@ SHORT_TURN = 24  # tokens: a turn this short has one subject, so all of it bears
 
 QUOTED = "quoted"  # stands in for a quotation
 _QUOTATION = r"""(?ms)```.*?(?:```|\Z)|~~[^~\n]*~~|^[ ]{0,3}>[^\n]*|"[^"\n]*"|(?<!\w)'[^'\n]{1,200}'(?!\w)"""
-_WRAPPING = " \t\r\n\"'`*_.!"
+_WRAPPING = " \t\r\n\"'`*.!"
 
 
 @cache
@@ -37,9 +37,11 @@ def read(text: str) -> list[Token]:
         text = straighten(text)
         if not text.isascii():
             text = "".join(map(_plain, unicodedata.normalize("NFKC", text).lower()))
-    if '"' in text or ">" in text or "`" in text or "~" in text or " '" in text or text[0] in "'_":
+    if "_" in text and (text[0] == "_" or " _" in text):
+        text = re.sub(r"\b_+|_+\b", "", text)  # Markdown's emphasis
+    if '"' in text or ">" in text or "`" in text or "~" in text or " '" in text or text[:1] == "'":
         text = _unquoted(text)
-    if text.count(",") != text.count(", ") or text.count(".", 0, -1) != text.count(". ") or "!" in text[:-1]:
+    if _run_together().search(text):
         text = _run_together().sub(r"\g<0> ", text)
     return _lexicon().read(split(text))
 
@@ -47,7 +49,7 @@ def read(text: str) -> list[Token]:
 @cache
 def _run_together() -> re.Pattern[str]:
     """A mark typed with no space after it, other than in a figure or a file's name."""
-    return re.compile(r"[,;!](?=[^\W\d])|\.(?=[A-Z][a-z ]|(?:but|wait|no|not|if|only|actually|don'?t|stop)\b)")
+    return re.compile(r"[,;!.](?=\w)(?:(?<!\.)(?!\d)|(?=[A-Z][a-z ]|(?:but|wait|not?|if|only|actually|don'?t|stop)\b))")
 
 
 def _plain(character: str) -> str:

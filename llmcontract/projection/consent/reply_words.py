@@ -81,12 +81,15 @@ UNDOINGS = """
 
 # Words that the logic tells apart from the rest of their cue.
 BACKING_OUT = frozenset({"cancel", "undo", "leave", "keep", "drop", "decline", "discard"})
-NO_THANKS = frozenset(f"{i_am} {fine}" for i_am in ("i'm", "i am") for fine in ("good", "fine", "ok", "okay", "all set"))
+NO_THANKS = frozenset(
+    f"{i_am} {fine}" for i_am in ("i'm", "i am") for fine in ("good", "fine", "ok", "okay", "all set")
+)
 WILLING = frozenset({"want", "wish", "like", "do", "touch", "think", "be", "going", "ready", "feel", "comfortable"})
 CEILINGS = frozenset({"under", "below", "up to", "max", "tops", "within", "less than"})
 MAKE_SURE = frozenset({"make sure", "be sure", "ensure", "promise", "guarantee"})
 CONSENTING = frozenset({"authorize", "authorise", "consent", "approval", "permission", "approving", "yet"})
 WILLINGLY = frozenset({"sure", "sure thing", "for sure", "fine", "absolutely", "definitely", "certainly", "of course"})
+OUTRIGHT_CONDITIONS = ("only", "unless", "as long as", "so long as", "on condition", "on the condition", "provided")
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other items")
 # Verbs that stand for one another in a reply.
@@ -130,7 +133,7 @@ VOCABULARY = {
         {{fine|good|ok|okay|alright|cool}} {{by|with}} me, sounds like a {{plan|deal|good plan|good idea}},
         {{that's|that is}} {{exactly |}}what {{i|we}} {{want|need|wanted}}, that's the one, {{good|great}} {{idea|plan|call}},
         works, {{will|that'll|would|that'd}} work, {{will|that'll}} do, suits me, checks out, lgtm, sgtm, wfm,
-        {{i'm |we're |you're |you are |we are |it's |}}good to go, good to {{merge|send|ship|deploy}}, green light, greenlit,
+        {{i'm |we're |you're |you are |we are |it's |}}good to go, good to {{merge|send|ship|deploy}}, if you would, green light, greenlit,
         {{it's|that's|you got|you've got|you have|we have}} a {{deal|go}}, deal, sold, agreed, agree, {{i|we}} agree,
         approved, approve, confirm, confirmed, accept, accepted, authorized, authorised, granted, allow, allowed,
         {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on, keep going, please do, roll,
@@ -165,7 +168,7 @@ VOCABULARY = {
         {{when|until}} {{pigs fly|hell freezes over}}, {{do|handle|send|book|run}} {{it|that|this}} myself, do nothing,
         {{leave|keep}} {{it|them|things|everything}} {{as is|as-is|as it is|as they are|alone|be|the way}}, let it be,
         {{thanks|thank you}} {{anyway|anyways|though}}, under no circumstances, on no account, no need to {{proceed|do}},
-        {_DONT} bother, {{one|just a|give me a|gimme a|wait a}} {{sec|second|moment|minute|min}}, go away, denied, rejected,
+        {_DONT} bother, {_DONT} have my {{approval|permission|consent}}, {{one|just a|give me a|gimme a|wait a}} {{sec|second|moment|minute|min}}, go away, denied, rejected,
         {{some other|another}} time, {{meant|mean}} no, {{answer is|say|said}} no, {{spoke|sent that}} too soon
     """,
     HALT: f"""
@@ -186,7 +189,7 @@ VOCABULARY = {
     SHRUG: "{i|we} {guess|suppose|reckon}, guess so, whatever, meh, i believe so",
     IF: """
         if, iff, unless, {as|so} long as, provided that, providing, assuming, supposing, on {the |one |}condition, until, till,
-        subject to, contingent, conditional, conditionally, depending, only {when|after|once}, otherwise, in the event,
+        subject to, contingent, conditional, conditionally, depending, only {if|when|after|once}, otherwise, in the event,
         {no|not} more than, at most, not to exceed, as far as, given that it, should {there|the|anything|everything}, barring,
         {only|just} in case, in case
     """,
@@ -284,7 +287,7 @@ VOCABULARY = {
         as well, {as|like} {i|you} {said|described|suggested|proposed|asked}, as {is|planned|proposed|described|discussed},
         {thanks|thank you} {so much |very much |}for {your help|the help|helping|everything|checking|your patience},
         for real, in advance, for {god's|goodness|heaven's} sake, oui, merci, merci {beaucoup|bien}, gracias, danke, grazie, 🙏, 🙂, 😊, 😀, 🎉, -, honestly, overall, up, out, off, over, away,
-        down, you know what, if you {would|will}, if you'd be so kind,
+        down, you know what, if you'd be so kind,
         {when|whenever} {you're ready|you are ready|you can|ready|you like|you get a chance}, as soon as {possible|you can},
         if you {must|insist|say so|please|don't mind|would be so kind}, if {i|we} {must|have to}, if that's what it takes,
         if {that's|that is|it's|it is} the {only|best} {option|way|choice}, if there's no other {option|way|choice}

@@ -114,6 +114,8 @@ def _far(tokens: list[Token], cues: dict[str, str], tells_to_act: bool) -> Readi
         if tells_to_act or is_fragment or said.ONLY in opening:
             return Reading(UNCLEAR, cues[said.IF])
     for place, (cue, words) in enumerate(tokens):
+        if cue is said.IF and words.startswith(said.OUTRIGHT_CONDITIONS):
+            return Reading(UNCLEAR, words)
         if (cue is said.FIRST and _precedes_the_action(tokens, place)) or (cue is said.HEDGE and _defers(words)):
             return Reading(UNCLEAR, words)
     if tokens[0][1] == "actually" or (opening[0] is said.BUT and opening[1] in (said.ONLY, said.NOT, said.FIRST)):
@@ -154,6 +156,8 @@ def _condition(sentence: Sentence, place: int) -> bool:
     cues, tokens = sentence.cues, sentence.tokens
     if said.ANYWAY in cues and tokens[place + 1][1] == "not":
         return False
+    if tokens[place][1].startswith(said.OUTRIGHT_CONDITIONS):
+        return True
     asks = (said.LOOK in cues or said.CAN_YOU in cues or (sentence.is_firm and QUERY in cues)) and not sentence.carries
     return not asks or said.ONLY in cues or said.BUT in cues
 
@@ -180,7 +184,9 @@ def _precondition(sentence: Sentence, place: int) -> bool:
     if _precedes_the_action(sentence.tokens, place):
         return True
     orders_payments = said.MEANS in sentence.cues and said.USE in sentence.cues  # "use the gift card first"
-    return not orders_payments and not (sentence.proposal.has(sentence.tokens[place][1]) and sentence.repeats_proposal())
+    return not orders_payments and not (
+        sentence.proposal.has(sentence.tokens[place][1]) and sentence.repeats_proposal()
+    )
 
 
 def _sequence(sentence: Sentence, place: int) -> bool:
@@ -222,8 +228,8 @@ def _objection(sentence: Sentence, place: int) -> bool:
 def _negation(sentence: Sentence, place: int) -> bool:
     if place and sentence.tokens[place - 1][1] == "if":
         return False  # the condition is judged on its own
-    is_blunt = sentence.bears_on_agreement or opens_clause(sentence.tokens, place)
-    return is_blunt and not sentence.repeats_pair(place)
+    is_command = sentence.tokens[place][1] != "never" and opens_clause(sentence.tokens, place)
+    return (sentence.bears_on_agreement or is_command) and not sentence.repeats_pair(place)
 
 
 def _waiting(sentence: Sentence, place: int) -> bool:
