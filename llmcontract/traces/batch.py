@@ -1,8 +1,9 @@
 """Reading logs: cheap batches of raw records in one process, and their conversations in any."""
 
+import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple
 
 from llmcontract.errors import LogError
@@ -10,7 +11,6 @@ from llmcontract.text import printable
 from llmcontract.traces.conversation import Conversation, Transcript
 from llmcontract.traces.decoding import BadJson, decode
 from llmcontract.traces.files import READ_ERRORS, files_in, opened
-from llmcontract.traces.formats import TABLE
 from llmcontract.traces.framing import Framer, Piece
 from llmcontract.traces.inspect_archive import pieces_in
 from llmcontract.traces.reader import PartFormat
@@ -18,10 +18,13 @@ from llmcontract.traces.values import SHAPE_ERRORS, explain
 from llmcontract.traces.wrappers import Finder, Found
 
 BATCH_BYTES = 2**20
-MAX_RECORDS_TO_DETECT = 1_000
+MAX_BAD_RECORDS = 1_000  # in a row
 # A log of messages, frames or spans is read whole, since any of its records may belong to any conversation.
 MAX_WHOLE_LOG_BYTES = 256 * 2**20
 MAX_WHOLE_LOG_RECORDS = 1_000_000
+
+_PIECE_BYTES = 64  # what a piece costs beyond its data
+_GAVE_UP = f"{MAX_BAD_RECORDS:,} records in a row cannot be read"
 
 PathLike = str | os.PathLike[str]
 
@@ -38,7 +41,6 @@ class Batch(NamedTuple):
     first: bool  # no earlier batch is of this file
     pieces: tuple[Piece, ...] = ()
     format: str | None = None  # as the user named it
-    parts_of: int | None = None  # the format's row in the table, if the records are parts of conversations
     problem: str | None = None  # what stopped the reading of the file after these records
 
     @property
@@ -48,14 +50,20 @@ class Batch(NamedTuple):
 
     def read(self) -> Iterator[Conversation | LogError]:
         finder = Finder(self.format)
-        records = (record for piece in self.pieces for record in piece.records())
-        parts_of = None if self.parts_of is None else TABLE[self.parts_of]
-        if isinstance(parts_of, PartFormat):
-            items = finder.gather(parts_of, map(_placed_value, records))
-        else:
-            items = _conversations_in(records, finder)
-        index = 0
+        try:
+            parts_of = _detect(self.pieces, finder) if self.first else None
+        except LogError as error:
+            yield self._error(self.problem or str(error))
+            return
+        records = _records(self.pieces)
+        items = finder.gather(parts_of, map(_placed_value, records)) if parts_of else _conversations_in(records, finder)
+        index = bad = 0
         for item in items:
+            bad = bad + 1 if isinstance(item, str) else 0
+            if bad > MAX_BAD_RECORDS:
+                last = self.pieces[-1]
+                yield self._error(f"{_GAVE_UP}, so the rest up to line {last.line + _count(last) - 1} is skipped")
+                break
             yield self._error(item) if isinstance(item, str) else item.conversation(self.file, index)
             # A record that cannot be read keeps its place, so that mending it moves no other conversation.
             index += parts_of is None or isinstance(item, Transcript)
@@ -100,33 +108,43 @@ def batches(*paths: PathLike, format: str | None = None) -> Iterator[Batch]:
 
 
 def _batches_of(file: str, finder: Finder) -> Iterator[Batch]:
-    batch = Batch(file, True, format=finder.forced)
-    held: list[Piece] = []
-    size = count = 0
+    first, held, size, problem = True, list[Piece](), 0, None
     pieces = _pieces_of(file, finder)
     try:
-        parts_of = _detect(pieces, held, finder)
-        batch = batch._replace(parts_of=None if parts_of is None else TABLE.index(parts_of))
-        sampled, held = held, []
-        for piece in chain(sampled, pieces):
-            if parts_of is None and size >= BATCH_BYTES:
-                yield batch._replace(pieces=tuple(held))
-                batch, held, size = batch._replace(first=False), [], 0
+        for piece in pieces:
+            if size >= BATCH_BYTES:
+                full, held, size = held, [], 0
+                if first and _detect(full, finder):
+                    held = _whole_log(chain(full, [piece], pieces))
+                    break
+                if not first and _is_junk(full, finder):
+                    raise LogError(f"line {full[0].line}: {_GAVE_UP}, so the rest of the file is skipped")
+                yield Batch(file, first, tuple(full), finder.forced)
+                first = False
             held.append(piece)
-            size += len(piece.data) + 64  # a piece has a cost of its own
-            if parts_of is not None:
-                count += piece.data.count(b"\n") if piece.is_lines else 1
-                if size > MAX_WHOLE_LOG_BYTES or count > MAX_WHOLE_LOG_RECORDS:
-                    batch, held = batch._replace(parts_of=None), []
-                    raise LogError(
-                        f"a log of messages, frames or spans is limited to {MAX_WHOLE_LOG_BYTES // 2**20} MB and "
-                        f"{MAX_WHOLE_LOG_RECORDS:,} records; split it by conversation"
-                    )
+            size += len(piece.data) + _PIECE_BYTES
     except LogError as error:
-        batch = batch._replace(problem=str(error))
+        problem = str(error)
     except READ_ERRORS as error:
-        batch = batch._replace(problem=f"cannot be read: {getattr(error, 'strerror', None) or error}")
-    yield batch._replace(pieces=tuple(held))
+        problem = f"cannot be read: {getattr(error, 'strerror', None) or error}"
+    yield Batch(file, first, tuple(held), finder.forced, problem)
+
+
+def _whole_log(pieces: Iterable[Piece]) -> list[Piece]:
+    held, size, count = [], 0, 0
+    for piece in pieces:
+        held.append(piece)
+        size, count = size + len(piece.data), count + _count(piece)
+        if size > MAX_WHOLE_LOG_BYTES or count > MAX_WHOLE_LOG_RECORDS:
+            raise LogError(
+                f"a log of messages, frames or spans is limited to {MAX_WHOLE_LOG_BYTES // 2**20} MB and "
+                f"{MAX_WHOLE_LOG_RECORDS:,} records; split it by conversation"
+            )
+    return held
+
+
+def _count(piece: Piece) -> int:
+    return piece.data.count(b"\n") if piece.is_lines else 1
 
 
 def _pieces_of(file: str, finder: Finder) -> Iterator[Piece]:
@@ -137,32 +155,36 @@ def _pieces_of(file: str, finder: Finder) -> Iterator[Piece]:
             yield from Framer(stream, lambda value: _layout_of(value, finder) is True).pieces()
 
 
-def _layout_of(value: Any, finder: Finder) -> PartFormat | bool:
+def _layout_of(value: Any, finder: Finder, streamed: bool = False) -> PartFormat | bool:
     """The format of which a record is a part, or else whether it holds conversations of its own."""
     try:
-        return finder.part_format(value) or bool(finder.find(value))
+        return (not streamed and finder.part_format(value)) or bool(finder.find(value))
     except SHAPE_ERRORS:
         return False
 
 
-def _detect(pieces: Iterator[Piece], held: list[Piece], finder: Finder) -> PartFormat | None:
-    """The first record that is recognised decides how the file is read. The pieces looked at go into `held`."""
-    problem, left, size = None, MAX_RECORDS_TO_DETECT, 0
-    sampled = []
-    for piece in pieces:
-        sampled.append(piece)
-        for record in islice(piece.records(), left):
-            place, value = _placed_value(record)
-            if layout := bool(record.header) or _layout_of(value, finder):
-                held += sampled
-                return None if layout is True else layout
-            if problem is None:
-                problem = f"{place}: {value if isinstance(value, LogError) else finder.unknown(value)}"
-            left -= 1
-        size += len(piece.data)
-        if not left or size > MAX_WHOLE_LOG_BYTES // 8:
-            break
-    raise LogError(problem or "the file holds no conversation")
+def _records(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    return (record for piece in pieces for record in piece.records())
+
+
+def _layouts(pieces: Iterable[Piece], finder: Finder) -> Iterator[PartFormat | bool]:
+    for record in islice(_records(pieces), MAX_BAD_RECORDS):
+        yield _layout_of(_placed_value(record)[1], finder, record.header != b"")
+
+
+def _is_junk(pieces: Sequence[Piece], finder: Finder) -> bool:
+    if sum(map(_count, pieces)) <= MAX_BAD_RECORDS:  # the usual case, in which nothing is parsed here
+        return False
+    return len(list(takewhile(operator.not_, _layouts(pieces, finder)))) == MAX_BAD_RECORDS
+
+
+def _detect(pieces: Sequence[Piece], finder: Finder) -> PartFormat | None:
+    """The format whose parts the records are, if they are parts. The first record that is recognised decides."""
+    if layout := next(filter(None, _layouts(pieces, finder)), None):
+        return layout if isinstance(layout, PartFormat) else None
+    for place, value in map(_placed_value, _records(pieces)):
+        raise LogError(f"{place}: {value if isinstance(value, LogError) else finder.unknown(value)}")
+    raise LogError("the file holds no conversation")
 
 
 def _placed_value(record: Piece) -> tuple[str, Any]:

@@ -29,15 +29,18 @@ _SDK_ROLES = {"UserMessage": "user", "AssistantMessage": "assistant"}
 def is_line(value: Json) -> bool:
     kind = value.get("type")
     if kind in ("user", "assistant"):
-        return isinstance(value.get("message"), dict) and "content" in value["message"]
+        message = value.get("message")
+        return isinstance(message, dict) and "content" in message and not message.get("tool_calls")
     if kind in ("summary", "file-history-snapshot"):
         return "leafUuid" in value or "messageId" in value
-    return kind in _OTHER_LINES and ("sessionId" in value or ("session_id" in value and "content" not in value))
+    is_langchain = "sessionId" not in value and ("content" in value or "data" in value) and "subtype" not in value
+    return kind in _OTHER_LINES and ("sessionId" in value or "session_id" in value) and not is_langchain
 
 
 def _is_bookkeeping(value: Json) -> bool:
     """Each release adds kinds of line, and none but `user` and `assistant` has held a message."""
-    return isinstance(value.get("type"), str) and value["type"] not in ("user", "assistant") and "role" not in value
+    has_role = "role" in value or (isinstance(value.get("message"), dict) and "role" in value["message"])
+    return isinstance(value.get("type"), str) and value["type"] not in ("user", "assistant") and not has_role
 
 
 def line_of(message: Any) -> Json | None:

@@ -116,7 +116,8 @@ class Transcript:
     def amend(self, entry: int, fuller: Observation) -> None:
         """Gives a result, which was written without its text, the text that a later record shows."""
         if isinstance(blank := self.entries[entry], Observation):
-            self.entries[entry] = blank._replace(source=fuller.source, text=fuller.text)
+            source = blank.source if fuller.source == "result" else fuller.source
+            self.entries[entry] = blank._replace(source=source, text=fuller.text)
 
     def is_open(self, id: str) -> bool:
         return id in self._open

@@ -16,8 +16,9 @@ MAX_MEMBERS = 100_000  # of an object too large to take whole
 _HEADER_MEMBER_BYTES = 2**18
 
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
+_CLOSING = {b"{": b"}", b"[": b"]", b'"': b'"'}
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
-_SPACE = re.compile(rb"(?:[ \t\r\n]++|\xef\xbb\xbf)*+")
+_SPACE = re.compile(rb"(?:[ \t\r\n]++|\xef\xbb\xbf)++")
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _SCALAR = re.compile(_STRING + rb'|[^\s,\]}"][^\s,\]}]*+', re.DOTALL)
 _UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+[\[\]{}]", re.DOTALL)
@@ -37,7 +38,7 @@ class Piece(NamedTuple):
         if not self.is_lines:
             yield self
             return
-        for number, line in enumerate(self.data.split(b"\n"), self.line):
+        for number, line in enumerate(() if self.data.isspace() else self.data.split(b"\n"), self.line):
             if line and not line.isspace():
                 yield Piece(line, number)
 
@@ -64,15 +65,22 @@ class Framer:
         while opening := self._peek():
             if opening not in b"[{":
                 raise self._fault("not valid JSON: expected an object or an array")
-            end = self._end_in_buffer()
-            more_follows = end is not None and _SPACE.match(self._buffer, end).end() < len(self._buffer)  # type: ignore[union-attr]
-            if opening == b"[" and is_first and not more_follows:
+            if is_first and opening == b"[" and not self._is_one_of_several_arrays():
                 yield from self._elements("")
-            elif opening == b"{" and is_first and end is None:
+            elif is_first and opening == b"{" and self._end_in_buffer() is None:
                 yield from self._members()
             else:
                 yield self._value()
             is_first = False
+
+    def _is_one_of_several_arrays(self) -> bool:
+        """Two lists of messages are two conversations, however long the first. Any list of parts is held whole."""
+        if self._begins_with_conversation():
+            return False
+        while (end := self._end_in_buffer()) is None or self._after_space(end) == len(self._buffer):
+            if len(self._buffer) - self._at > MAX_RECORD_BYTES or not self._fill():
+                return False
+        return True
 
     def _has_a_record_a_line(self) -> bool:
         """Within one JSON value, only `[`, `,` or `:` comes before an opening bracket. Any line may be damaged."""
@@ -135,7 +143,7 @@ class Framer:
 
     def _begins_with_conversation(self) -> bool:
         while True:
-            start = _SPACE.match(self._buffer, self._at + 1).end()  # type: ignore[union-attr]
+            start = self._after_space(self._at + 1)
             if self._buffer[start : start + 1] not in (b"", b"{", b"["):
                 return False
             if (end := self._end_in_buffer(start)) is not None:
@@ -160,23 +168,23 @@ class Framer:
     def _end_in_buffer(self, start: int | None = None) -> int | None:
         """Where the next value ends, if the buffer holds all of it."""
         buffer, start = self._buffer, self._at if start is None else start
-        if buffer[start : start + 1] not in (b"{", b"["):
-            match = _SCALAR.match(buffer, start)
-            return match.end() if match and match.end() < len(buffer) else None
-        try:
-            _skip(memoryview(buffer)[start:])
-        except msgspec.DecodeError as error:
-            # msgspec skips a value ten times as fast as we can scan it, and its complaint says where the value ended.
-            if (trailing := _TRAILING.search(str(error))) is not None:
-                end = start + int(trailing[1])
-                return max(buffer.rfind(b"}", start, end - 1), buffer.rfind(b"]", start, end - 1)) + 1
-            if "truncated" in str(error):
-                return None
-        except (RecursionError, UnicodeDecodeError):
-            pass
-        else:
-            return len(buffer.rstrip())
-        return self._scan(start)
+        opening = buffer[start : start + 1]
+        if opening in _CLOSING:
+            try:
+                _skip(memoryview(buffer)[start:])
+                return buffer.rfind(_CLOSING[opening]) + 1
+            except msgspec.DecodeError as error:
+                # msgspec skips a value many times as fast as we can scan it, and its complaint says where it ended.
+                if trailing := _TRAILING.search(str(error)):
+                    return buffer.rfind(_CLOSING[opening], start, start + int(trailing[1]) - 1) + 1
+                if "truncated" in str(error):
+                    return None
+            except (RecursionError, UnicodeDecodeError):
+                pass
+        if opening in (b"{", b"["):
+            return self._scan(start)
+        match = _SCALAR.match(buffer, start)
+        return match.end() if match and match.end() < len(buffer) else None
 
     def _scan(self, at: int) -> int | None:
         """Counts brackets, which also passes over NaN and most malformed records."""
@@ -203,11 +211,15 @@ class Framer:
     def _peek(self) -> bytes:
         """The next byte that is not white space, or none at the end."""
         while True:
-            end = _SPACE.match(self._buffer, self._at).end()  # type: ignore[union-attr]
+            end = self._after_space(self._at)
             self._line += self._buffer.count(b"\n", self._at, end)
             self._at = end
             if end < len(self._buffer) or not self._fill():
                 return self._buffer[self._at : self._at + 1]
+
+    def _after_space(self, at: int) -> int:
+        space = _SPACE.match(self._buffer, at)
+        return space.end() if space else at
 
     def _expect(self, mark: bytes) -> None:
         if (found := self._peek()) != mark:

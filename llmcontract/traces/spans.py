@@ -23,6 +23,8 @@ from llmcontract.traces.values import Json, first, result_text, unquoted
 MAX_SPAN_DEPTH = 200
 _CANDIDATES = 1_000  # the latest calls of a tool that its span is compared with
 
+_HOLDERS = ("messages", "contents", "generations", "message", "input", "prompt", "output", "kwargs")
+
 Kind = Literal["model", "tool", "agent", "other"]
 Entries = list[Observation | Turn]
 
@@ -66,9 +68,11 @@ def _messages_in(payload: Any, role: str) -> Iterator[Any]:
     elif isinstance(value, dict):
         if messages.is_message(value):
             yield value
-        elif inner := first(value, "messages", "contents", "generations", "message", "input", "prompt", "output"):
+        elif value.get("type") in ("tool_use", "tool_call", "function"):
+            yield {"role": role, "content": [value]}
+        elif inner := first(value, *_HOLDERS):
             yield from _messages_in(inner, role)
-        elif first(value, "tool_calls", "toolCalls") or isinstance(value.get("content"), list):
+        elif first(value, "tool_calls", "toolCalls", "function_call") or isinstance(value.get("content"), list):
             yield {"role": role, "content": value.get("text"), **value}
         elif role == "assistant" and isinstance(payload, str):  # structured output
             yield {"role": role, "content": payload}
@@ -182,7 +186,7 @@ class _Writer:
                 self._add_reply(span)
             for key, value in span.meta.items():
                 transcript.note(key, value)
-        if self._blank_results:
+        if any(getattr(transcript.entries[blank], "source", "") == "result" for blank in self._blank_results.values()):
             transcript.lacks.add("results")
         if not any(span.reply for span in spans):
             transcript.lacks.add("assistant")
@@ -199,7 +203,7 @@ class _Writer:
     def _end_tool(self, span: Span) -> None:
         id = self._running.pop(span)
         if self._transcript.is_open(id):
-            if span.output is None and not span.failed:
+            if span.output is None:
                 self._blank_results[id] = len(self._transcript.entries)
             self._write_result(id, span.output, span.failed, span.call.tool if span.call else "")
 
@@ -299,7 +303,7 @@ def _ran_during(model: Span, tool: Span) -> bool:
 
 
 def _signature(call: Call) -> str:
-    return call.tool + json.dumps(unquoted(call.args), sort_keys=True)
+    return json.dumps([call.tool, unquoted(call.args)], sort_keys=True)
 
 
 def _key(id: str | None, tool: str) -> str:

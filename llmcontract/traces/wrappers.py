@@ -178,6 +178,7 @@ class Finder:
                 for part, envelope in _parts_in(record, format):
                     gatherer.add(part, envelope)
             except (LogError, *SHAPE_ERRORS) as error:
+                nothing = False
                 yield f"{place}: {explain(error)}"
         try:
             for transcript in gatherer.finish():

@@ -67,12 +67,14 @@ class Gatherer:
     def __init__(self) -> None:
         self._current = Transcript()
         self._named: dict[str, Transcript] = {}
+        self._has_read = False
 
     def add(self, part: Json, envelope: Json) -> None:
         if len(envelope) > 2 or envelope is not part:  # more than a role and its content
             self._place(part, envelope)
         try:
             read_message(part, self._current)
+            self._has_read = True
         finally:
             self._current.position += 1
 
@@ -87,4 +89,4 @@ class Gatherer:
             self._current.at = at
 
     def finish(self) -> Iterable[Transcript]:
-        return self._named.values() or [self._current]
+        return (self._named.values() or [self._current]) if self._has_read else ()

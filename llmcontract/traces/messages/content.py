@@ -53,6 +53,8 @@ class Content:
             self._add_result(block)
         elif kind in _CALLS:
             self._add_call(block)
+        elif kind == "function" and isinstance(block.get("function"), dict):
+            self._add_call(block | block["function"])
         elif kind in _RESULTS:
             self._add_result(block)
         elif kind in ("thinking", "redacted_thinking"):

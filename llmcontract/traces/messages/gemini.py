@@ -28,8 +28,13 @@ def read_content(message: Json, transcript: Transcript) -> None:
         content.write_assistant(transcript)
     elif role != "user":
         content.write_results(transcript)
-    elif not content.text.startswith("For context:"):  # how ADK retells another agent's turn
+    elif not _is_retold(content.texts):
         content.write_user(transcript)
+
+
+def _is_retold(texts: list[str]) -> bool:
+    """ADK tells one agent what another said and did, in the user's role."""
+    return len(texts) > 1 and texts[0].startswith("For context:") and texts[1].startswith("[")
 
 
 def _content_of(parts: Any) -> Content:
