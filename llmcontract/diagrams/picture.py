@@ -1,0 +1,271 @@
+"""What a diagram says, read from the table that runs. Every format renders this and nothing else.
+
+All text in a picture is one printable line of bounded length, so a renderer only has to escape it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from llmcontract.compiler.program import Edge, Program, Rule, State
+from llmcontract.diagrams import wording
+from llmcontract.diagrams.folding import Group, fold
+from llmcontract.errors import Error
+from llmcontract.runtime.engine import Step
+from llmcontract.syntax.diagnostics import did_you_mean
+
+MAX_RULES = 200  # on one sheet
+MAX_LISTED = 12  # events on one arrow or in one state, and conditions or definitions on one card
+MAX_GLOSSARY = 100  # events, memories or constants under a sheet
+
+
+class Move(NamedTuple):
+    """An event on an arrow, or one that a state refuses."""
+
+    sign: str  # ! or ?; empty for the "… 3 more" that ends a long list
+    event: str
+    detail: str = ""  # its conditions and bindings
+    times: int = 0  # how often the overlaid conversation did this
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.sign + self.event, self.detail, f"×{self.times}" if self.times else "")))
+
+
+class Node(NamedTuple):
+    name: str
+    kind: str  # state, run or rest, as in folding.Group
+    note: str
+    terminal: bool
+    refused: tuple[Move, ...]
+    visited: bool
+    current: bool  # the overlaid conversation stopped here
+
+    @property
+    def broken(self) -> bool:
+        return any(move.times for move in self.refused)
+
+
+class Arrow(NamedTuple):
+    source: int  # an index into the nodes
+    target: int
+    moves: tuple[Move, ...]
+
+    @property
+    def sign(self) -> str:
+        """Empty when it merges sends and receives."""
+        signs = {move.sign for move in self.moves if move.sign}
+        return signs.pop() if len(signs) == 1 else ""
+
+    @property
+    def taken(self) -> bool:
+        return any(move.times for move in self.moves)
+
+
+class Requirement(NamedTuple):
+    on: tuple[Move, ...]
+    conditions: tuple[str, ...]  # all must hold
+    held: int
+    broken: int
+
+
+class RulePicture(NamedTuple):
+    name: str
+    sentence: str
+    action: str
+    key: str
+    nodes: tuple[Node, ...]  # the start first; none for a `require`
+    arrows: tuple[Arrow, ...]
+    requirement: Requirement | None
+    definitions: tuple[str, ...]
+
+    @property
+    def heading(self) -> str:
+        return f"{'require' if self.requirement else 'protocol'} {self.name}"
+
+    @property
+    def terms(self) -> str:
+        """What the declaration adds to the rule's body."""
+        return (f"per {self.key} · " if self.key else "") + f"else {self.action}"
+
+
+class Sheet(NamedTuple):
+    name: str
+    description: str
+    rules: tuple[RulePicture, ...]
+    events: tuple[Move, ...]  # each with its source as the detail
+    memory: tuple[str, ...]
+    constants: tuple[str, ...]
+
+
+def find_rule(program: Program, name: str) -> Rule:
+    for rule in program.rules:
+        if rule.name == name:
+            return rule
+    names = [rule.name for rule in program.rules]
+    raise Error(
+        f"{program.name} has no rule `{name}`; {did_you_mean(name, names, 'its rules are ' + ', '.join(names))}"
+    )
+
+
+def sheet_picture(program: Program, path: Iterable[Step] = ()) -> Sheet:
+    if len(program.rules) > MAX_RULES:
+        raise Error(
+            f"{program.name} has more rules than the limit of {MAX_RULES} on one sheet; choose some with --rule"
+        )
+    steps = defaultdict(list)
+    for step in path:
+        steps[step.rule].append(step)
+    updates = _updates_read(program)
+    used = {event for user in (*program.rules, *(program.updates[index] for index in updates)) for event in user.events}
+    events = [
+        Move(event.sign, wording.name(event.name), wording.event_source(event))
+        for event in program.events.values()
+        if event.name in used
+    ]
+    memory = [wording.update(program.updates[index]) for index in updates]
+    constants = [f"{wording.name(name)} = {wording.value(value)}" for name, value in program.constants.items()]
+    return Sheet(
+        wording.name(program.name),
+        wording.line(program.description),
+        tuple(rule_picture(program, rule, steps[rule.name]) for rule in program.rules),
+        _first_moves(events, MAX_GLOSSARY),
+        _first_lines([line for line in memory if not line.startswith("$times(")], MAX_GLOSSARY),
+        _first_lines(constants, MAX_GLOSSARY),
+    )
+
+
+def rule_picture(program: Program, rule: Rule, path: Iterable[Step] = ()) -> RulePicture:
+    """Steps of other rules in `path` are ignored. The instances of a rule with a key are overlaid together."""
+    steps = [step for step in path if step.rule == rule.name]
+    nodes, arrows = _machine(program, rule, steps) if rule.keyword == "protocol" else ((), ())
+    return RulePicture(
+        wording.name(rule.name),
+        wording.line(rule.sentence),
+        rule.action,
+        wording.line(wording.written(rule.key), 120) if rule.key else "",
+        nodes,
+        arrows,
+        _requirement(rule, steps) if rule.keyword == "require" else None,
+        _first_lines(wording.definitions(rule.terms())),
+    )
+
+
+def _updates_read(program: Program) -> list[int]:
+    """The positions of the updates that the rules depend on, however indirectly."""
+    terms = [term for rule in program.rules for term in rule.terms()]
+    events = {event for rule in program.rules for event in rule.events}
+    unread = defaultdict(list)
+    for index, update in enumerate(program.updates):
+        unread[update.cell].append(index)
+    read: list[int] = []
+    while terms or events:
+        terms += [where for event in events if (where := program.events[event].where)]
+        cells = {part.value for term in terms for part in term.walk() if part.op in ("memory", "table")}
+        found = [index for cell in cells for index in unread.pop(cell, ())]
+        read += found
+        terms = [term for index in found for term in program.updates[index].terms()]
+        events = {event for index in found for event in program.updates[index].events}
+    return sorted(read)
+
+
+def _requirement(rule: Rule, steps: Sequence[Step]) -> Requirement:
+    edges = rule.automaton[0].edges
+    on = [Move(edge.sign, wording.name(edge.label)) for edge in edges] + [Move("", "finish")] * bool(rule.at_finish)
+    parts = wording.conjuncts(rule.at_finish or edges[0].conditions[0])
+    broken = sum(step.target is None for step in steps)
+    return Requirement(_first_moves(on), _first_lines(list(map(wording.written, parts))), len(steps) - broken, broken)
+
+
+def _machine(program: Program, rule: Rule, steps: Sequence[Step]) -> tuple[tuple[Node, ...], tuple[Arrow, ...]]:
+    groups = fold(rule.automaton)
+    place = {state: index for index, group in enumerate(groups) for state in group.states}
+    taken = Counter((place[s.state], s.event, None if s.target is None else place[s.target]) for s in steps)
+    visited = {place[state] for step in steps for state in (step.state, step.target) if state is not None}
+    current = set({s.key: place[s.state if s.target is None else s.target] for s in steps}.values())
+    names = _names(rule, groups)
+
+    nodes, arrows = [], []
+    for index, group in enumerate(groups):
+        state = rule.automaton[group.states[-1]]  # the last of a run holds the edge that leaves it
+        broken = {event: times for (at, event, target), times in taken.items() if at == index and target is None}
+        shown = group.kind != "rest"
+        refused = _refused(program, rule.events if shown else tuple(broken), state, broken)
+        note = {"state": "", "run": f"{len(group.states):,} states alike", "rest": "too many to draw"}[group.kind]
+        nodes.append(
+            Node(names[index], group.kind, note, shown and state.terminal, refused, index in visited, index in current)
+        )
+        merged: dict[int, list[Move]] = defaultdict(list)
+        for edge, detail in zip(state.edges, _details(state), strict=True) if shown else ():
+            # Two branches with one event and one target are told apart by no step, so the first takes the count.
+            times = taken.pop((index, edge.label, place[edge.target]), 0)
+            merged[place[edge.target]].append(Move(edge.sign, wording.name(edge.label), detail, times))
+        arrows += [Arrow(index, target, _first_moves(moves)) for target, moves in merged.items()]
+    return tuple(nodes), tuple(arrows)
+
+
+def _names(rule: Rule, groups: Sequence[Group]) -> list[str]:
+    def name(group: Group) -> str:
+        first, state = group.states[0], rule.automaton[group.states[0]]
+        if group.kind == "rest":
+            return f"{len(group.states):,} more"
+        if group.kind == "run":
+            return f"{first} … {group.states[-1]}"
+        if state.name or first == 0:
+            return wording.name(state.name) or "start"
+        return "end" if state.terminal and not state.edges else str(first)
+
+    names = list(map(name, groups))
+    uses = Counter(names)
+    return [
+        f"{name} ({group.states[0]})" if uses[name] > 1 else name for name, group in zip(names, groups, strict=True)
+    ]
+
+
+def _refused(program: Program, events: Sequence[str], state: State, broken: dict[str, int]) -> tuple[Move, ...]:
+    offered = {edge.label for edge in state.edges}
+    certain = {edge.label for edge in state.edges if not edge.conditions}
+
+    def detail(event: str) -> str:
+        return "on an error" if event in certain else "otherwise" if event in offered else ""
+
+    return _first_moves(
+        [
+            Move(program.events[event].sign, wording.name(event), detail(event), broken.get(event, 0))
+            for event in events
+            if event not in certain or event in broken
+        ]
+    )
+
+
+def _details(state: State) -> Iterable[str]:
+    """Of several branches with one event the first that holds is taken, so those are numbered."""
+    branches = Counter(edge.label for edge in state.edges)
+    seen: Counter[str] = Counter()
+    for edge in state.edges:
+        seen[edge.label] += 1
+        order = f"({seen[edge.label]})" if branches[edge.label] > 1 else ""
+        yield wording.line(" ".join(filter(None, (order, _clauses(edge) or (order and "otherwise")))), 240)
+
+
+def _clauses(edge: Edge) -> str:
+    bracket = len(edge.conditions) > 1
+    conditions = [
+        f"({wording.written(term)})" if bracket and term.op in ("or", "if") else wording.written(term)
+        for term in edge.conditions
+    ]
+    bindings = [f"{wording.written(term)} as ${register}" for register, term in edge.bindings]
+    return ", ".join(["if " + " and ".join(conditions)] * bool(conditions) + bindings)
+
+
+def _first_moves(moves: Sequence[Move], limit: int = MAX_LISTED) -> tuple[Move, ...]:
+    if len(moves) <= limit:
+        return tuple(moves)
+    ordered = sorted(moves, key=lambda move: not move.times)  # what the conversation did stays in sight
+    hidden = ordered[limit - 1 :]
+    return (*ordered[: limit - 1], Move("", f"… {len(hidden):,} more", "", sum(move.times for move in hidden)))
+
+
+def _first_lines(lines: Sequence[str], limit: int = MAX_LISTED) -> tuple[str, ...]:
+    return tuple(lines) if len(lines) <= limit else (*lines[: limit - 1], f"… {len(lines) - limit + 1:,} more")

@@ -1,0 +1,75 @@
+"""Conditions, events and memory as short lines of text, spelt as in the contract."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from llmcontract.compiler.program import Event, Term, Update
+from llmcontract.syntax.source import Span
+from llmcontract.text import printable, shorten
+
+MAX_NAME_CHARACTERS = 60
+MAX_TEXT_CHARACTERS = 600  # of a sentence or a condition
+
+_STRING_OR_COMMENT = re.compile(r"""(r"[^"\n]*"|'[^'\n]*'|"(?:[^"\\\n]|\\.)*")|#[^\n]*""")
+
+
+def name(text: str) -> str:
+    return printable(shorten(text, MAX_NAME_CHARACTERS))
+
+
+def line(text: str, width: int = MAX_TEXT_CHARACTERS) -> str:
+    return printable(shorten(text, width))
+
+
+def value(constant: object) -> str:
+    return line(json.dumps(constant, ensure_ascii=False, default=str), 200)
+
+
+def written(term: Term) -> str:
+    return _code(term.alias) if term.alias else _source(term.span)
+
+
+def conjuncts(term: Term) -> list[Term]:
+    """The parts of `a and b and c`, each of which must hold."""
+    if term.op != "and" or term.alias:
+        return [term]
+    return [part for operand in term.operands for part in conjuncts(operand)]
+
+
+def definitions(terms: Iterable[Term]) -> tuple[str, ...]:
+    """`limit = 500` for each `let` or template parameter that `terms` name. A constant shows the value in force."""
+    found: dict[str, None] = {}
+    pending = list(terms)[::-1]
+    while pending:
+        term = pending.pop()
+        if term.alias:
+            meaning = value(term.value) if term.op == "const" else _source(term.span)
+            found[f"{_code(term.alias)} = {meaning}"] = None
+        else:
+            pending.extend(reversed(term.operands))
+    return tuple(found)
+
+
+def event_source(event: Event) -> str:
+    words = [event.source, " | ".join(event.tools or event.readings)]
+    if event.excepted:
+        words += ["except", " | ".join(event.excepted)]
+    if event.where:
+        words += ["where", written(event.where)]
+    return line(" ".join(filter(None, words)))
+
+
+def update(change: Update) -> str:
+    cell = f"${change.cell}" + (f"[{written(change.key)}]" if change.key else "")
+    loops = [f"for {written(loop)}".replace("for for ", "for ", 1) for loop in change.loops]
+    action = f"forget {cell}" if change.value is None else f"{cell} = {written(change.value)}"
+    return line(" ".join([action, *loops, "on", " | ".join(change.events)]))
+
+
+def _source(span: Span) -> str:
+    return _code(span.file.text[span.start : min(span.end, span.start + 20 * MAX_TEXT_CHARACTERS)])
+
+
+def _code(text: str) -> str:
+    return line(" ".join(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", text).split()))
