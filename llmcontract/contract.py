@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from llmcontract import loading
 from llmcontract.compiler.program import Program
@@ -17,6 +17,11 @@ from llmcontract.runtime.plan import Plan
 from llmcontract.runtime.state import ConversationState
 from llmcontract.syntax.diagnostics import did_you_mean
 from llmcontract.syntax.source import SourceFile
+
+if TYPE_CHECKING:
+    from re import Pattern
+
+    from llmcontract.storage.base import Store
 
 
 class Contract:
@@ -97,9 +102,10 @@ class Contract:
         conversation: str | None = None,
         classifier: Classifier | None = None,
         clock: Clock = time.time,
-        store: Any = None,
-        audit: Any = None,
-        listeners: Iterable[Callable[..., None]] = (),
+        store: str | Store | None = None,
+        audit: str | os.PathLike[str] | None = None,
+        redact: Iterable[str | Pattern[str]] = (),
+        listeners: Iterable[Callable[[dict[str, Any]], object]] = (),
     ) -> Guard:
         """A guard for one conversation. docs/api.md describes each option."""
         if mode != "enforce" and mode != "observe":
@@ -113,7 +119,10 @@ class Contract:
         classifier = classifier or self._classifier
         if store is None and audit is None and not listeners:
             return Guard(self._plan, state, mode == "enforce", classifier, clock, conversation)
-        raise NotImplementedError
+        from llmcontract.managed import ManagedGuard
+
+        guard = ManagedGuard(self._plan, state, mode == "enforce", classifier, clock, conversation)
+        return guard.attach(store, audit, redact, listeners, resumed=snapshot is not None, restart=restart_changed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Contract, (self.program, self._classifier)

@@ -1,0 +1,82 @@
+"""One thing done to a guard, as a dictionary that can wait in a backlog or stand in an audit log."""
+
+import json
+import math
+from typing import Any
+
+from llmcontract.compiler.values import Fault
+from llmcontract.projection.intake import read_text, result_text
+from llmcontract.runtime.engine import Engine
+from llmcontract.runtime.verdict import ALLOWED, Verdict
+
+Operation = dict[str, Any]  # `kind` and `at`, then what that kind takes
+
+
+def perform(engine: Engine, operation: Operation) -> Verdict:
+    """Calls Engine's own methods, never a subclass's."""
+    kind, at = operation["kind"], operation.get("at")
+    text: Any = Fault(operation["unreadable"]) if "unreadable" in operation else operation.get("text", "")
+    if kind == "call":
+        return judge_call(engine, operation, commit=True)
+    if kind == "user":
+        verdict = Engine.user(engine, text, at=at, reading=operation.get("reading"))
+        if engine._plan.reads_consent:
+            operation["reading"] = engine._state.reading
+        return verdict
+    if kind == "assistant":
+        return Engine.assistant(engine, text, at=at)
+    if kind in ("result", "error"):
+        if calls := engine._state.open.get(operation["id"]):
+            operation["tool"] = calls[-1].name
+        return Engine.result(engine, operation["id"], text, error=kind == "error", at=at)
+    if kind == "finish":
+        return Engine.finish(engine, at=at)
+    id = operation["approval"]
+    answer = {"approve": Engine.approve, "deny": Engine.deny}[kind]
+    answer(engine, id, by=operation["by"], reason=operation["reason"])
+    operation["tool"] = next(each.tool for each in engine._state.approvals.values() if each.id == id)
+    return ALLOWED
+
+
+def judge_call(engine: Engine, call: Operation, commit: bool) -> Verdict:
+    """Notes in `call` whether it only repeats an open one. One that `happened` is counted whatever it breaks."""
+    id, again, enforcing = call["id"], call.get("idempotent", False), engine._enforcing
+    text: Any = Fault(call["unreadable"]) if "unreadable" in call else call["text"]
+    route, open_before = engine._plan.call(call["tool"]), engine._state.open_count
+    engine._enforcing = enforcing and not call.get("happened")
+    try:
+        verdict = engine._call(route, call["args"], id, text, call["calls"], call["at"], again, commit)
+    finally:
+        engine._enforcing = enforcing
+    if commit and again and id is not None and verdict is ALLOWED and engine._state.open_count == open_before:
+        call["repeat"] = True
+    return verdict
+
+
+def portable(operation: Operation) -> Operation:
+    """As strict JSON that `perform` reads the same way."""
+    copy = dict(operation)
+    if "text" in copy and not (copy["text"] is None and copy["kind"] in ("result", "error")):
+        text = (result_text if copy["kind"] in ("result", "error") else read_text)(copy["text"])
+        copy.update({"text": "", "unreadable": text.message} if isinstance(text, Fault) else {"text": text})
+    if "args" in copy:
+        copy["args"] = _arguments(copy["args"])
+    for name in ("at", "calls", "id"):
+        value = copy.get(name)
+        if not (value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))):
+            copy[name] = str(value)
+    return copy
+
+
+def _arguments(args: Any) -> Any:
+    """An object where JSON can hold it, and otherwise text, in which NaN stands for what could not be read."""
+    if isinstance(args, Fault):
+        return f"<{args.message}>"
+    try:
+        try:
+            text = json.dumps(args, allow_nan=False)
+        except (TypeError, ValueError):
+            return json.dumps(args, default=lambda _: math.nan)
+    except (ValueError, RecursionError):
+        return "<the arguments have no JSON form>"
+    return args if isinstance(args, dict) and text.count("{") + text.count("[") < 100 else text
