@@ -1,0 +1,98 @@
+"""What the analyser reports, and the conversations that show it."""
+
+import json
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+from llmcontract.syntax.diagnostics import Diagnostic
+from llmcontract.syntax.source import Span
+from llmcontract.text import printable
+
+_BARE_TOOL = re.compile(r"[\w*:./-]+")
+
+
+class Step(NamedTuple):
+    """One line of a `test` block. A result answers the oldest open call of its tool."""
+
+    kind: str  # user, assistant, call, result, error, wait or finish
+    value: Any = None  # a turn's text, a call's arguments, a result, or seconds
+    tool: str = ""
+    options: Mapping[str, Any] = MappingProxyType({})  # reading; text and calls
+    breaks: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        tool = self.tool if can_be_written_bare(self.tool) else literal(self.tool)
+        value = literal(self.value)
+        parts = [self.kind]
+        if self.kind == "call":
+            parts += [tool, value]
+        elif self.kind != "finish":
+            parts += [value, "for", tool] if self.tool else [value]
+        if self.options:
+            parts += ["with", ", ".join(f"{name} = {literal(given)}" for name, given in self.options.items())]
+        return " ".join([*parts, "breaks", ", ".join(self.breaks)] if self.breaks else parts)
+
+    def to_json(self) -> dict[str, Any]:
+        field = {"user": "text", "assistant": "text", "call": "args", "wait": "seconds"}.get(self.kind, "result")
+        return {
+            "kind": self.kind,
+            **({"tool": self.tool} if self.tool else {}),
+            **({} if self.kind == "finish" else {field: self.value}),
+            **self.options,
+            "breaks": list(self.breaks),
+        }
+
+
+Witness = tuple[Step, ...]
+
+
+class Finding(NamedTuple):
+    kind: str
+    severity: Literal["finding", "note"]
+    message: str
+    span: Span
+    hint: str
+    witness: Witness = ()
+    rules: tuple[str, ...] = ()
+
+    def render(self) -> str:
+        text = Diagnostic(f"{self.message} [{self.kind}]", self.span, self.hint).render(self.severity)
+        return f"{text}\n{as_test(self.kind, self.witness, '    ')}" if self.witness else text
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "message": self.message,
+            "file": self.span.file.name,
+            "line": self.span.line,
+            "column": self.span.column,
+            "hint": self.hint,
+            "rules": list(self.rules),
+            "witness": [step.to_json() for step in self.witness] or None,
+        }
+
+
+def as_test(name: str, witness: Witness, indent: str = "") -> str:
+    lines = [f"test {literal(name)} {{", *(f"  {step}" for step in witness), "}"]
+    return "\n".join(indent + line for line in lines)
+
+
+def literal(value: Any) -> str:
+    """A value as a contract writes it, on one line and safe for a terminal."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if printable(text) == text else json.dumps(value).replace("\x7f", "\\u007f")
+
+
+def can_be_written_bare(tool: str) -> bool:
+    return _BARE_TOOL.fullmatch(tool) is not None
+
+
+def listed(names: Any, most: int = 6) -> str:
+    """`a`, `b` and `c`."""
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > most:
+        quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
+    return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))
