@@ -119,6 +119,10 @@ class Transcript:
             source = blank.source if fuller.source == "result" else fuller.source
             self.entries[entry] = blank._replace(source=source, text=fuller.text)
 
+    @property
+    def has_calls(self) -> bool:
+        return self._latest is not None
+
     def is_open(self, id: str) -> bool:
         return id in self._open
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from llmcontract.traces.conversation import Call, Transcript
-from llmcontract.traces.otel import arguments_in
 from llmcontract.traces.reader import PartFormat
-from llmcontract.traces.spans import Kind, Span, entries_in, tool_outcome, transcripts_of
+from llmcontract.traces.span_payloads import arguments_in, entries_in, tool_output_in
+from llmcontract.traces.spans import Kind, Span, transcripts_of
 from llmcontract.traces.values import Json, first, name_of, seconds, unquoted
 
 _KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
@@ -46,9 +46,9 @@ def _span_of(observation: Json, trace: Json) -> Span:
         span.history = entries_in(observation.get("input"), "user")
         span.reply = entries_in(observation.get("output"), "assistant")
     elif span.kind == "tool":
-        id = name_of(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id")) or None
+        span.output, span.failed, answered = tool_output_in(observation.get("output"))
+        id = name_of(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id")) or answered or None
         span.call = Call(name_of(tool or observation.get("name")), arguments_in(observation.get("input")), id)
-        span.output, span.failed = tool_outcome(observation.get("output"))
         if observation.get("level") == "ERROR":
             span.output, span.failed = span.output or first(observation, "statusMessage", "status_message"), True
     return span

@@ -6,7 +6,8 @@ from typing import Any
 from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.messages import gemini
 from llmcontract.traces.reader import PartFormat
-from llmcontract.traces.spans import Kind, Span, entries_in, tool_outcome, transcripts_of
+from llmcontract.traces.span_payloads import arguments_in, entries_in, tool_output_in
+from llmcontract.traces.spans import Kind, Span, transcripts_of
 from llmcontract.traces.values import Json, first, name_of, seconds, unquoted
 
 _EXPORTS = ("resourceSpans", "resource_spans", "batches")
@@ -150,8 +151,8 @@ def _read_tool(span: Span, raw: Json, attributes: Json, events: list[tuple[Any, 
             output = fields.get("message")
             if isinstance(blocks := unquoted(output), list) and all(isinstance(block, dict) for block in blocks):
                 output = [{"type": "text", **block} for block in blocks]
-    span.call = Call(name_of(name), arguments_in(args), name_of(first(attributes, *_CALL_ID)) or None)
-    span.output, span.failed = tool_outcome(output)
+    span.output, span.failed, id = tool_output_in(output)
+    span.call = Call(name_of(name), arguments_in(args), name_of(first(attributes, *_CALL_ID)) or id or None)
     if output is None and (response := unquoted(attributes.get("gcp.vertex.agent.tool_response"))):
         span.output, span.failed = gemini.outcome_of(response)
     status = first(raw, "status", "status_code")
@@ -163,23 +164,14 @@ def _read_tool(span: Span, raw: Json, attributes: Json, events: list[tuple[Any, 
             span.output = first(status, "message", "description")
 
 
-def arguments_in(payload: Any) -> Any:
-    """A tool span's input. Tracers that decorate a function record how it was called."""
-    value = unquoted(payload)
-    if not isinstance(value, dict):
-        return payload
-    if isinstance(value.get("kwargs"), dict) and ("input_str" in value or value.get("args") == []):
-        return value["inputs"] if isinstance(value.get("inputs"), dict) else value["kwargs"]
-    return value
-
-
 def _read_model(span: Span, attributes: Json, events: list[tuple[Any, Json]]) -> None:
     span.meta = {"model": first(attributes, *_MODEL)}
     # Before the conventions had attributes for messages they had events, which pydantic-ai kept in an attribute.
     kept = unquoted(attributes.get("events"))
     events = events + [(event.get("event.name"), event) for event in (kept if isinstance(kept, list) else ())]
     history = (
-        _numbered(attributes, "llm.input_messages.")
+        _gemini_request(attributes)
+        or _numbered(attributes, "llm.input_messages.")
         or first(attributes, *_HISTORY)
         or _numbered(attributes, "gen_ai.prompt.")
         or [_event_message(fields, _EVENT_ROLES[name]) for name, fields in events if name in _EVENT_ROLES]
@@ -194,6 +186,13 @@ def _read_model(span: Span, attributes: Json, events: list[tuple[Any, Json]]) ->
         or first(attributes, *_OUTPUT)
     )
     span.history, span.reply = entries_in(history, "user"), entries_in(reply, "assistant")
+
+
+def _gemini_request(attributes: Json) -> Any:
+    """In OpenInference's flattening of one, the message after parallel results overwrites some of their fields."""
+    request = attributes.get("input.value")
+    request = unquoted(request) if isinstance(request, str) and '"contents"' in request else None
+    return request.get("contents") if isinstance(request, dict) else None
 
 
 def _vercel_reply(attributes: Json) -> Json | None:

@@ -14,19 +14,15 @@ from itertools import islice
 from typing import Any, Literal
 
 from llmcontract.errors import LogError
-from llmcontract.projection.observation import Observation
-from llmcontract.traces import messages
 from llmcontract.traces.conversation import Call, Transcript, Turn, is_made_up
-from llmcontract.traces.messages import gemini
-from llmcontract.traces.values import Json, first, result_text, unquoted
+from llmcontract.traces.span_payloads import Entries
+from llmcontract.traces.values import Json, unquoted
 
 MAX_SPAN_DEPTH = 200
 _CANDIDATES = 1_000  # the latest calls of a tool that its span is compared with
 
-_HOLDERS = ("messages", "contents", "generations", "message", "input", "prompt", "output", "kwargs")
 
 Kind = Literal["model", "tool", "agent", "other"]
-Entries = list[Observation | Turn]
 
 
 @dataclass(slots=True, eq=False)
@@ -45,69 +41,6 @@ class Span:
     output: Any = None
     failed: bool | None = None
     delegated: bool = False  # it ran inside a tool, as a subagent does
-
-
-def entries_in(payload: Any, role: str) -> Entries:
-    """What a model's input or output holds, in whichever provider's form. Bare text is taken to be in `role`."""
-    transcript = Transcript()
-    for message in _messages_in(payload, role):
-        messages.read_message(message, transcript)
-        transcript.position += 1
-    return transcript.entries
-
-
-def _messages_in(payload: Any, role: str) -> Iterator[Any]:
-    value = unquoted(payload)
-    if isinstance(value, list):
-        if value and all(isinstance(item, dict) and _is_block(item) for item in value):
-            yield {"role": role, "content": value}
-        else:
-            for item in value:
-                if not _is_tool_definition(item):
-                    yield from _messages_in(item, role)
-    elif isinstance(value, dict):
-        if messages.is_message(value):
-            yield value
-        elif value.get("type") in ("tool_use", "tool_call", "function"):
-            yield {"role": role, "content": [value]}
-        elif inner := first(value, *_HOLDERS):
-            yield from _messages_in(inner, role)
-        elif first(value, "tool_calls", "toolCalls", "function_call") or isinstance(value.get("content"), list):
-            yield {"role": role, "content": value.get("text"), **value}
-        elif role == "assistant" and isinstance(payload, str):  # structured output
-            yield {"role": role, "content": payload}
-    elif isinstance(value, str) and value:
-        if value.startswith(('[{"', '{"')):
-            raise LogError("the messages of a span are cut short or are not valid JSON")
-        yield {"role": role, "content": value}
-
-
-def _is_block(item: Json) -> bool:
-    return isinstance(item.get("type"), str) and "role" not in item and not messages.is_message(item)
-
-
-def _is_tool_definition(item: Any) -> bool:
-    """Langfuse's handler for LangChain lists the tools after the messages, in the tool's role."""
-    content = item.get("content") if isinstance(item, dict) and item.get("role") == "tool" else None
-    return (
-        isinstance(content, dict)
-        and "tool_call_id" not in item
-        and ("function" in content or "input_schema" in content)
-    )
-
-
-def tool_outcome(payload: Any) -> tuple[Any, bool | None]:
-    """A tool's output without the message that some tracers wrap it in, and whether that says that it failed."""
-    value = unquoted(payload)
-    if isinstance(value, dict):
-        if isinstance(inner := value.get("output", value), dict) and "tool_call_id" in inner.get("kwargs", inner):
-            message = inner.get("kwargs", inner)
-            return message.get("content"), message.get("status") == "error" or None
-        if isinstance(value.get("content"), list):
-            return value, gemini.outcome_of(value)[1] or bool(value.get("is_error")) or None
-    # JSON text stays as the tool wrote it, once any outer layers of quoting are off.
-    quoted = isinstance(payload, str) and payload.startswith('"')
-    return (value if quoted or (isinstance(value, list) and result_text(value)[:1] != "[") else payload), None
 
 
 def transcripts_of(spans: Iterable[Span], format: str) -> Iterator[Transcript]:
@@ -317,8 +250,13 @@ def _take_match(candidates: list[Call], call: Call) -> Call | None:
     if match is None:
         possible = [c for c in candidates if is_made_up(c.id, c.tool) or is_made_up(call.id, call.tool)]
         args = unquoted(call.args)
-        same = (other for other in possible if (given := unquoted(other.args)) == args or {"input": given} == args)
+        same = (other for other in possible if _shows(args, unquoted(other.args)))
         match = next(same, possible[0] if possible else None)
     if match is not None:
         candidates.remove(match)
     return match
+
+
+def _shows(span_input: Any, args: Any) -> bool:
+    """Tracers record a call's arguments as they are, under `input`, or as the bare value of the only one."""
+    return span_input in (args, {"input": args}) or (isinstance(args, dict) and list(args.values()) == [span_input])

@@ -143,7 +143,7 @@ class Finder:
             if key not in members and _ONE_REPLY.search(key) and not _NOT_HISTORY.match(key):
                 replies += _reply_in(value, meta, text_too=bool(asked) and key in ("response", "completion"))
         history = list(asked[0].value) if asked else _prompt_in(record)
-        if not asked and not (history and (replies or "model" in record)) and not members:
+        if not members and not (history and replies):
             return None
         for reply in replies:
             history = _joined(history, reply)
@@ -162,6 +162,10 @@ class Finder:
         else:
             parts = ((f"{found.path}[{index}]", part) for index, part in enumerate(found.value))
             read = list(self.gather(found.format, parts))
+            if (stray := _calls_beside(found)) and not any(
+                isinstance(one, Transcript) and one.has_calls for one in read
+            ):
+                read.append(f"the tool calls are in {stray!r}, apart from the messages, so their order is unknown")
             for one in [problem for problem in read if isinstance(problem, str)][:1] or read:
                 if isinstance(one, Transcript):
                     one.meta = found.meta | one.meta | {key: found.meta[key] for key in found.meta.keys() & {"model"}}
@@ -201,6 +205,13 @@ class Finder:
 def _is_exchange(entry: RecordFormat | PartFormat, record: Json) -> bool:
     """Whether a response has the fields of its request beside its own."""
     return entry is MESSAGES and any(isinstance(record.get(key), list) for key in ("messages", "input", "contents"))
+
+
+def _calls_beside(found: Found) -> str | None:
+    """Reading only the messages of such a record would pass it as clean."""
+    keys = ("tool_calls", "toolCalls", "function_calls", "intermediate_steps")
+    lists = (key for key in keys if isinstance(found.parent.get(key), list) and found.parent[key])
+    return next(lists, None) if found.format is MESSAGES else None
 
 
 def _meta_of(record: Json) -> Json:

@@ -298,3 +298,34 @@ def test_inspect_shows_a_subagents_calls_and_resolves_attachments():
         ("result", "ok"),
         ("result", "long"),
     ]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda text: text,
+        lambda text: json.dumps(text),
+        lambda text: json.dumps({"type": "tool", "data": {"content": text}}),
+        lambda text: json.dumps({"name": "get_order", "response": {"result": text}}),
+        lambda text: json.dumps({"content": [{"type": "text", "text": text}], "isError": False}),
+    ],
+    ids=["bare", "quoted", "langchain", "gemini", "mcp"],
+)
+def test_a_tool_spans_output_is_unwrapped_and_goes_to_its_own_call(wrap):
+    steps = [STEPS[0], Step("assistant", "", tuple(Use(id, "get_order", {"id": id}, f"of {id}") for id in "ab"))]
+    log = spans(steps)
+    for span, id in zip(log, "ab", strict=False):  # the second call runs first
+        span["attributes"] |= {"gen_ai.tool.call.arguments": id, "gen_ai.tool.call.result": wrap(f"of {id}")}
+    assert essence(read_one(log).observations)[-2:] == [("result", "of b", 1), ("result", "of a", 0)]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"messages": [user("hi")], "tool_calls": [{"name": "rm", "arguments": {}}]},
+        {"model": "m", "prompt": "hi", "steps": [{"tool": "rm"}]},
+    ],
+)
+def test_a_record_whose_calls_we_cannot_place_is_not_passed_as_clean(record):
+    found, problems = read(record)
+    assert (found, len(problems)) == ([], 1)

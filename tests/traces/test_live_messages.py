@@ -186,3 +186,12 @@ def test_mcp_objects():
 def test_a_structured_result_becomes_json_text():
     [seen] = observations_of({"role": "tool", "tool_call_id": "1", "content": {"type": "text", "text": "é", "id": 7}})
     assert json.loads(seen.text) == {"type": "text", "text": "é", "id": 7}
+
+
+def test_a_run_item_of_the_agents_sdk():
+    agents = pytest.importorskip("agents")
+    from agents.testing import function_call
+
+    agent = agents.Agent(name="shop")
+    item = agents.ToolCallItem(agent, function_call("pay", {"amount": 5}, call_id="1"))
+    assert one_by_one([item]) == [("call", "", "pay", {"amount": 5}, 0, 1)]

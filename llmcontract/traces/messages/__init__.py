@@ -27,6 +27,8 @@ _CONVERSATION_KEYS = (
     *("conversation_id", "conversationId", "conversation", "session_id", "sessionId", "session"),
     *("thread_id", "threadId", "chat_id", "custom_id"),
 )
+_TIME_KEYS = ("timestamp", "at", "created_at", "time", "ts")
+_PLACING_KEYS = frozenset(_CONVERSATION_KEYS + _TIME_KEYS)
 
 
 def reader_of(message: Json) -> _Read | None:
@@ -58,7 +60,7 @@ def conversation_key(record: Json) -> str:
 
 
 def time_of(record: Json) -> float | None:
-    return seconds(first(record, "timestamp", "at", "created_at", "time", "ts"))
+    return seconds(first(record, *_TIME_KEYS))
 
 
 class Gatherer:
@@ -70,7 +72,7 @@ class Gatherer:
         self._has_read = False
 
     def add(self, part: Json, envelope: Json) -> None:
-        if len(envelope) > 2 or envelope is not part:  # more than a role and its content
+        if envelope is not part or not _PLACING_KEYS.isdisjoint(part):
             self._place(part, envelope)
         try:
             read_message(part, self._current)

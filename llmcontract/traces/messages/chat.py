@@ -72,8 +72,7 @@ def _read_assistant(message: Json, body: Any, transcript: Transcript) -> None:
         transcript.assistant(body, calls)
         return
     content = _blocks(body, transcript)
-    ids = [call.id for call in calls]  # gateways write a call both ways
-    content.calls = calls + [call for call in content.calls if call.id not in ids]
+    content.add_listed(calls)
     content.write_assistant(transcript)
 
 

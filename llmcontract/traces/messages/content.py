@@ -99,6 +99,11 @@ class Content:
         unflagged = block.get("type") == "tool_call_response" and not failed
         self.results.append((id, output, None if unflagged else failed, first(block, "name", "toolName")))
 
+    def add_listed(self, calls: list[Call]) -> None:
+        """Calls from the message's own list of them, which its blocks may repeat in the provider's form."""
+        listed = {(call.id, call.tool) for call in calls}
+        self.calls = calls + [call for call in self.calls if (call.id, call.tool) not in listed]
+
     def write_results(self, transcript: Transcript) -> None:
         for result in self.results:
             transcript.result(*result)

@@ -9,7 +9,7 @@ from llmcontract.traces.values import Json
 _KINDS = ("human", "ai", "tool", "system", "function", "chat", "remove")
 
 
-def _opened(value: Json) -> tuple[str, Json] | None:
+def opened(value: Json) -> tuple[str, Json] | None:
     """The kind of message, and its fields."""
     kind, fields = value.get("type"), value
     if kind == "constructor" and isinstance(value.get("id"), list) and value["id"]:
@@ -23,14 +23,13 @@ def _opened(value: Json) -> tuple[str, Json] | None:
 
 
 def is_message(value: Json) -> bool:
-    return _opened(value) is not None
+    return opened(value) is not None
 
 
 def read_message(message: Json, transcript: Transcript) -> None:
-    opened = _opened(message)
-    if opened is None:
+    if (found := opened(message)) is None:
         raise LogError("this is not a LangChain message")
-    kind, fields = opened
+    kind, fields = found
     transcript.format = transcript.format or "langchain"
     if kind == "ai":
         _read_ai(fields, transcript)
@@ -55,9 +54,7 @@ def _read_ai(fields: Json, transcript: Transcript) -> None:
             hosted.append(block)
         else:
             content.add(block)
-    parsed = [chat.call_of(call) for call in calls]
-    ids = [call.id for call in parsed]  # the content repeats the calls as the provider wrote them
-    content.calls = parsed + [call for call in content.calls if call.id not in ids]
+    content.add_listed([chat.call_of(call) for call in calls])
     content.write_assistant(transcript)
     for item in hosted:
         responses.read_item(item, transcript)
