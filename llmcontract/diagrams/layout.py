@@ -17,9 +17,10 @@ Size = tuple[float, float]
 
 LOOP_REACH = 28  # how far a loop stands out from its state
 _ENTRY = 30  # room for the arrow into the start
-_SLOT_GAP = 18
+_LABEL_GAP = 10
+_STATE_GAP = 18
 _PORT_GAP = 14
-_CORNER = 13
+_CORNER = 10.5
 _SWEEPS = 6
 
 
@@ -222,7 +223,10 @@ def _align(layers: list[list[_Slot]]) -> float:
                 one_side = slot.later if sweep % 2 else slot.earlier
                 others = (slot.earlier + slot.later if 0 < sweep < _SWEEPS else one_side) or [slot]
                 wanted.append(_median([other.across for other in others]))
-            gaps = [left.after + _SLOT_GAP + right.before for left, right in pairwise(layer)]
+            gaps = [
+                left.after + (_LABEL_GAP if left.layer % 2 else _STATE_GAP) + right.before
+                for left, right in pairwise(layer)
+            ]
             for slot, across in zip(layer, _nearest(wanted, gaps), strict=True):
                 slot.across = across
     low = min(layer[0].across - layer[0].before for layer in layers)
@@ -260,7 +264,7 @@ def _bands(layers: list[list[_Slot]]) -> list[tuple[float, float]]:
         length = max(slot.length for slot in layer)
         bands.append((along, along + length))
         swerve = max((abs(slot.across - later.across) for slot in layer for later in slot.later), default=0)
-        along += length + min(22 + swerve / 5, 90)
+        along += length + min(24 + swerve / 4, 100)
     return bands
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from llmcontract.diagrams.figures import Figure, Run, boxed, column, paint, text
+from llmcontract.diagrams.figures import Figure, Run, boxed, column, flow, paint, text
 from llmcontract.diagrams.layout import Link, Point, lay_out
 from llmcontract.diagrams.palette import SIGN_COLOURS
 from llmcontract.diagrams.picture import Arrow, Move, Node, RulePicture
@@ -34,14 +34,16 @@ def machine(picture: RulePicture, width: float) -> Figure:
 
 def state(node: Node) -> Figure:
     lines = [text(Run(node.name, bold=True), size=13), text(Run(node.note, "muted"), size=11, prose=True)]
-    lines += map(refusal, node.refused)
-    content = column(lines, 1, centre=True)
+    refusals = list(map(refusal, node.refused))
+    content = column([*lines, flow(refusals, 130, 10) if len(refusals) > 2 else column(refusals, 1)], 2, centre=True)
     outline = "refuse" if node.broken else "now" if node.current else "line"
     attributes = paint("path" if node.visited else "state", outline, "state" + " current" * node.current)
     attributes += f' stroke-width="{2.5 if node.current or node.broken else 1.2}"'
     attributes += ' stroke-dasharray="2 3"' * (node.kind != "state")
     inset = 3 * node.terminal
-    body = boxed(content, (max(14, (52 - content.width) / 2) + inset, 9 + inset), attributes, 12)
+    body = boxed(
+        content, (max(14, (60 - content.width) / 2) + inset, max(9 + inset, (52 - content.height) / 2)), attributes, 12
+    )
     if not node.terminal:
         return body
     ring = f'<rect x="4" y="4" width="{body.width - 8:.1f}" height="{body.height - 8:.1f}" rx="8.5" '

@@ -24,9 +24,9 @@ MAX_GLOSSARY = 100  # events, memories or constants under a sheet
 class Move(NamedTuple):
     """An event on an arrow, or one that a state refuses."""
 
-    sign: str  # ! or ?; empty for the "… 3 more" that ends a long list
+    sign: str  # ! or ?; empty for `finish`, and for the "… 3 more" that ends a long list
     event: str
-    detail: str = ""  # its conditions and bindings
+    detail: str = ""  # its conditions and bindings, or its definition
     times: int = 0  # how often the overlaid conversation did this
 
     def __str__(self) -> str:
@@ -69,6 +69,11 @@ class Requirement(NamedTuple):
     held: int
     broken: int
 
+    @property
+    def outcome(self) -> str:
+        counts = {"held": self.held, "✕ broken": self.broken}
+        return ", ".join(f"{word} ×{times:,}" for word, times in counts.items() if times)
+
 
 class RulePicture(NamedTuple):
     name: str
@@ -94,9 +99,14 @@ class Sheet(NamedTuple):
     name: str
     description: str
     rules: tuple[RulePicture, ...]
-    events: tuple[Move, ...]  # each with its source as the detail
+    events: tuple[Move, ...]
     memory: tuple[str, ...]
     constants: tuple[str, ...]
+
+    @property
+    def glossary(self) -> dict[str, tuple[str, ...]]:
+        sections = {"Events": tuple(map(str, self.events)), "Memory": self.memory, "Constants": self.constants}
+        return {heading: lines for heading, lines in sections.items() if lines}
 
 
 def find_rule(program: Program, name: str) -> Rule:
@@ -120,7 +130,7 @@ def sheet_picture(program: Program, path: Iterable[Step] = ()) -> Sheet:
     updates = _updates_read(program)
     used = {event for user in (*program.rules, *(program.updates[index] for index in updates)) for event in user.events}
     events = [
-        Move(event.sign, wording.name(event.name), wording.event_source(event))
+        Move(event.sign, wording.name(event.name), f"= {wording.event_source(event)}")
         for event in program.events.values()
         if event.name in used
     ]
@@ -173,9 +183,9 @@ def _updates_read(program: Program) -> list[int]:
 def _requirement(rule: Rule, steps: Sequence[Step]) -> Requirement:
     edges = rule.automaton[0].edges
     on = [Move(edge.sign, wording.name(edge.label)) for edge in edges] + [Move("", "finish")] * bool(rule.at_finish)
-    parts = wording.conjuncts(rule.at_finish or edges[0].conditions[0])
+    parts = wording.conjuncts([rule.at_finish] if rule.at_finish else edges[0].conditions)
     broken = sum(step.target is None for step in steps)
-    return Requirement(_first_moves(on), _first_lines(list(map(wording.written, parts))), len(steps) - broken, broken)
+    return Requirement(_first_moves(on), _first_lines(parts), len(steps) - broken, broken)
 
 
 def _machine(program: Program, rule: Rule, steps: Sequence[Step]) -> tuple[tuple[Node, ...], tuple[Arrow, ...]]:
@@ -191,7 +201,7 @@ def _machine(program: Program, rule: Rule, steps: Sequence[Step]) -> tuple[tuple
         state = rule.automaton[group.states[-1]]  # the last of a run holds the edge that leaves it
         broken = {event: times for (at, event, target), times in taken.items() if at == index and target is None}
         shown = group.kind != "rest"
-        refused = _refused(program, rule.events if shown else tuple(broken), state, broken)
+        refused = _refused(program, rule.events if shown else (), state, broken)
         note = {"state": "", "run": f"{len(group.states):,} states alike", "rest": "too many to draw"}[group.kind]
         nodes.append(
             Node(names[index], group.kind, note, shown and state.terminal, refused, index in visited, index in current)
@@ -227,13 +237,16 @@ def _refused(program: Program, events: Sequence[str], state: State, broken: dict
     offered = {edge.label for edge in state.edges}
     certain = {edge.label for edge in state.edges if not edge.conditions}
 
+    def sign(event: str) -> str:
+        return program.events[event].sign if event in program.events else ""  # finishing has none
+
     def detail(event: str) -> str:
         return "on an error" if event in certain else "otherwise" if event in offered else ""
 
     return _first_moves(
         [
-            Move(program.events[event].sign, wording.name(event), detail(event), broken.get(event, 0))
-            for event in events
+            Move(sign(event), wording.name(event), detail(event), broken.get(event, 0))
+            for event in dict.fromkeys([*events, *broken])
             if event not in certain or event in broken
         ]
     )
@@ -250,11 +263,7 @@ def _details(state: State) -> Iterable[str]:
 
 
 def _clauses(edge: Edge) -> str:
-    bracket = len(edge.conditions) > 1
-    conditions = [
-        f"({wording.written(term)})" if bracket and term.op in ("or", "if") else wording.written(term)
-        for term in edge.conditions
-    ]
+    conditions = wording.conjuncts(edge.conditions)
     bindings = [f"{wording.written(term)} as ${register}" for register, term in edge.bindings]
     return ", ".join(["if " + " and ".join(conditions)] * bool(conditions) + bindings)
 

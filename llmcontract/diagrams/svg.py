@@ -86,8 +86,7 @@ def _beside(word: str, figure: Figure) -> Figure:
 
 def _glossary(sheet: Sheet, width: float) -> list[Figure]:
     events = [
-        [Run(f"{move.sign}{move.event} ", SIGN_COLOURS[move.sign], True), Run(move.detail and f"= {move.detail}")]
-        for move in sheet.events
+        [Run(f"{move.sign}{move.event} ", SIGN_COLOURS[move.sign], True), Run(move.detail)] for move in sheet.events
     ]
     sections = {
         "Events": events,

@@ -13,6 +13,9 @@ MAX_TEXT_CHARACTERS = 600  # of a sentence or a condition
 
 _STRING_OR_COMMENT = re.compile(r"""(r"[^"\n]*"|'[^'\n]*'|"(?:[^"\\\n]|\\.)*")|#[^\n]*""")
 
+_NAME = re.compile(r"(?<![\w.$@])[^\W\d]\w*+(?!\s*\()")
+_KEYWORDS = frozenset(("and", "or", "not", "in", "if", "then", "else", "for"))
+
 
 def name(text: str) -> str:
     return printable(shorten(text, MAX_NAME_CHARACTERS))
@@ -30,11 +33,19 @@ def written(term: Term) -> str:
     return _code(term.alias) if term.alias else _source(term.span)
 
 
-def conjuncts(term: Term) -> list[Term]:
-    """The parts of `a and b and c`, each of which must hold."""
+def conjuncts(conditions: Iterable[Term]) -> list[str]:
+    """The parts that must all hold, fit to be joined with `and`."""
+    parts = [part for condition in conditions for part in _parts(condition)]
+    return [
+        f"({written(part)})" if len(parts) > 1 and part.op in ("or", "if") and not part.alias else written(part)
+        for part in parts
+    ]
+
+
+def _parts(term: Term) -> list[Term]:
     if term.op != "and" or term.alias:
         return [term]
-    return [part for operand in term.operands for part in conjuncts(operand)]
+    return [part for operand in term.operands for part in _parts(operand)]
 
 
 def definitions(terms: Iterable[Term]) -> tuple[str, ...]:
@@ -47,8 +58,28 @@ def definitions(terms: Iterable[Term]) -> tuple[str, ...]:
             meaning = value(term.value) if term.op == "const" else _source(term.span)
             found[f"{_code(term.alias)} = {meaning}"] = None
         else:
+            found.update(dict.fromkeys(_arguments(term)))
             pending.extend(reversed(term.operands))
     return tuple(found)
+
+
+def _arguments(term: Term) -> Iterable[str]:
+    """An operand that was written elsewhere is a template's argument. Its name is what the others leave uncovered."""
+    file, start, end = term.span
+    own, given = list(_blank(term.span.text)), []
+    for operand in term.operands:
+        if operand.span.file is file and start <= operand.span.start <= operand.span.end <= end:
+            own[operand.span.start - start : operand.span.end - start] = " " * len(operand.span.text)
+        else:
+            given.append(written(operand))
+    names = [word for word in _NAME.findall("".join(own)) if word not in _KEYWORDS] if given else []
+    if len(names) != len(given):
+        return ()
+    return [f"{word} = {meaning}" for word, meaning in zip(names, given, strict=True) if word != meaning]
+
+
+def _blank(code: str) -> str:
+    return _STRING_OR_COMMENT.sub(lambda match: " " * len(match[0]), code)
 
 
 def event_source(event: Event) -> str:

@@ -1,0 +1,134 @@
+"""A picture in Graphviz's language, and as the SVG or PNG that `dot` makes of it."""
+
+import textwrap
+from collections.abc import Iterable
+from html import escape
+
+import graphviz
+
+from llmcontract.diagrams.palette import COLOURS, SIGN_COLOURS
+from llmcontract.diagrams.picture import Move, Node, Requirement, RulePicture, Sheet
+from llmcontract.errors import Error
+
+_MONO, _SANS = "DejaVu Sans Mono,Menlo,Consolas,monospace", "Helvetica,Arial,sans-serif"
+_BREAK = '<br align="left"/>'
+_LIGHT = {name: colour.light for name, colour in COLOURS.items()}
+
+
+def dot_source(sheet: Sheet, whole: bool) -> str:
+    """`whole` adds the contract's title and its glossary to the rules."""
+    graph = graphviz.Digraph("contract")
+    graph.attr(rankdir="LR", fontname=_SANS, fontsize="12", bgcolor=_LIGHT["sheet" if whole else "card"], pad="0.25")
+    graph.attr("node", shape="box", style="rounded,filled", fontname=_MONO, fontsize="11", margin="0.16,0.09")
+    graph.attr("edge", fontname=_MONO, fontsize="11", arrowsize="0.7")
+    # The array is turned with the drawing, so it fills from the bottom, and its rows are our columns.
+    columns = 1 if len(sheet.rules) < 4 else 2 if len(sheet.rules) < 15 else 3
+    graph.attr(pack="14", packmode=f"array_ctr{columns}", nodesep="0.3", ranksep="0.25")
+    if whole:
+        title = [_text(sheet.name, bold=True, size=20), _text(sheet.description, "muted", width=110)]
+        graph.attr(label=_label(title), labelloc="t", labeljust="l")
+    cards = []
+    for index, picture in enumerate(sheet.rules):
+        head = [
+            _text(picture.heading, bold=True) + _text(f"  {picture.terms}", "muted", width=200),
+            _text(picture.sentence, "muted"),
+            *(_text(f"where {line}", "muted", size=10) for line in picture.definitions),
+        ]
+        card = _card(index, head)
+        if picture.requirement:
+            card.node(f"r{index}", _label(_requirement(picture.requirement)), shape="plain", style="")
+        else:
+            _machine(card, f"r{index}", picture)
+        cards.append(card)
+    for index, (heading, lines) in enumerate(sheet.glossary.items() if whole else (), len(sheet.rules)):
+        card = _card(index, [_text(heading, bold=True)])
+        card.node(f"r{index}", _label(map(_text, lines)), shape="plain", style="")
+        cards.append(card)
+    for end in range(len(cards), 0, -columns):
+        for card in cards[max(end - columns, 0) : end]:
+            graph.subgraph(card)
+    return str(graph.source)
+
+
+def run_dot(source: str, format: str) -> bytes:
+    if format == "png":
+        source = source.replace("{", "{\n\tdpi=144", 1)
+    try:
+        return bytes(graphviz.pipe("dot", format, source.encode(), quiet=True))
+    except graphviz.ExecutableNotFound:
+        raise Error(
+            "Graphviz's `dot` program is not on the PATH; install it (apt install graphviz, brew install graphviz), "
+            "or use our own SVG, Mermaid or DOT, which need no program"
+        ) from None
+    except graphviz.CalledProcessError as error:
+        raise Error(f"Graphviz's `dot` failed: {error.stderr.decode(errors='replace').strip()[:500]}") from None
+
+
+def _card(index: int, head: list[str]) -> graphviz.Digraph:
+    card = graphviz.Digraph(f"cluster_{index}")
+    card.attr(label=_label(head), labelloc="t", labeljust="l", margin="14")
+    card.attr(style="rounded,filled", fillcolor=_LIGHT["card"], color=_LIGHT["border"])
+    return card
+
+
+def _machine(card: graphviz.Digraph, prefix: str, picture: RulePicture) -> None:
+    card.node(prefix, "", shape="point", width="0.1", color=_LIGHT["line"], fillcolor=_LIGHT["line"])
+    card.edge(prefix, f"{prefix}s0", color=_LIGHT["line"])
+    loops = {arrow.source: arrow.moves for arrow in picture.arrows if arrow.source == arrow.target}
+    for index, node in enumerate(picture.nodes):
+        # Graphviz leaves no room beside a state for the label of its loop.
+        widest = max((min(len(str(move)), len(move.event) + 37) for move in loops.get(index, ())), default=0)
+        card.node(f"{prefix}s{index}", width=f"{max(0.75, widest * 0.095):.2f}", **_state(node))
+    for arrow in picture.arrows:
+        card.edge(
+            f"{prefix}s{arrow.source}",
+            f"{prefix}s{arrow.target}",
+            _label(map(_move, arrow.moves)),
+            minlen="2",  # a packed graph drops the label of a shorter edge
+            color=_LIGHT["now" if arrow.taken else SIGN_COLOURS[arrow.sign]],
+            style="dashed" if arrow.sign == "?" else "solid",
+            penwidth="2.6" if arrow.taken else "1.1",
+        )
+
+
+def _state(node: Node) -> dict[str, str]:
+    lines = [_text(node.name, bold=True), _text(node.note, "muted", size=10)]
+    lines += [_text(f"✕ {move}", "refuse", bold=bool(move.times), size=10) for move in node.refused]
+    return {
+        "label": f"<{'<br/>'.join(filter(None, lines))}>",
+        "style": "rounded,filled" + ",dashed" * (node.kind != "state"),
+        "fillcolor": _LIGHT["path" if node.visited else "state"],
+        "color": _LIGHT["refuse" if node.broken else "now" if node.current else "line"],
+        "penwidth": "2.4" if node.broken or node.current else "1",
+        "peripheries": "2" if node.terminal else "1",
+    }
+
+
+def _requirement(requirement: Requirement) -> list[str]:
+    return [
+        _text("on ", "muted") + _text(" | ".join(map(str, requirement.on)), "send", bold=True),
+        *(
+            _text("and " if index else "needs ", "muted") + _text(condition)
+            for index, condition in enumerate(requirement.conditions)
+        ),
+        _text(requirement.outcome, "refuse" if requirement.broken else "now", bold=True),
+    ]
+
+
+def _move(move: Move) -> str:
+    rest = str(move).removeprefix(move.sign + move.event)
+    return _text(move.sign + move.event, SIGN_COLOURS[move.sign], bold=True) + _text(rest, width=36)
+
+
+def _label(lines: Iterable[str]) -> str:
+    return f"<{_BREAK.join(filter(None, lines))}{_BREAK}>"
+
+
+def _text(text: str, colour: str = "ink", bold: bool = False, size: int = 0, width: int = 72) -> str:
+    if not text.strip():
+        return ""
+    lines = textwrap.wrap(text, width, drop_whitespace=False, break_on_hyphens=False)
+    # Graphviz reads \N and its like even in these labels, and its lexer stumbles on a bare `]`.
+    markup = _BREAK.join(escape(line, quote=False).replace("\\", "\\\\").replace("]", "&#93;") for line in lines)
+    points = f' point-size="{size}"' if size else ""
+    return f'<font color="{_LIGHT[colour]}"{points}>{f"<b>{markup}</b>" if bold else markup}</font>'
