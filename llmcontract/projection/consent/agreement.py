@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import PERIOD, QUERY, WORD, Token
-from llmcontract.projection.consent.proposal import CONSENT, DETAIL, IDENTITY, Proposal
+from llmcontract.projection.consent.proposal import CONSENT, Proposal
 from llmcontract.projection.consent.reply import (
     AGREEMENT,
     CLAUSE_ENDS,
@@ -50,8 +50,8 @@ def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
             found.cues.add(cue)
             if cue is said.GO:
                 found.told_in.add(number)
-    if found is None and len(sentences) == 1 and len(sentences[0]) == 2 and sentences[0][0][0] is said.PLEASE:
-        return Agreement("please", 0, 0, {said.OKAY}, set()) if sentences[0][1][0] is PERIOD else None
+    if len(sentences) == 1 and sentences[0][0][1] in said.AGREE_ALONE and sentences[0][1][0] is PERIOD:
+        return Agreement(sentences[0][0][1], 0, 0, {said.GOOD}, set())
     return found
 
 
@@ -59,7 +59,7 @@ def _stands_clear(tokens: list[Token], place: int) -> bool:
     """Tells "sure" from "sure about that", and "confirm" from "confirm the price"."""
     cue, words = tokens[place]
     if cue is said.GOOD:
-        return tokens[place + 1][0] in CLAUSE_ENDS
+        return tokens[place + 1][0] in CLAUSE_ENDS or tokens[place + 1][1] == "if you could"
     return cue is not said.OKAY or tokens[place + 1][0] in _AFTER_OKAY or words.endswith(" with")
 
 
@@ -78,7 +78,7 @@ def _repeats_the_verb(tokens: list[Token], place: int, proposal: Proposal) -> bo
     switches = (words for _, words in tokens[place + 1 : place + 4] if words in ("up", "down", "off"))
     if tokens[place][1] in ("turn", "switch", "scale") and not all(map(proposal.has_phrase, switches)):
         return False
-    return proposal.proposes(tokens[place][1])
+    return tokens[place][1] in said.CARRYING_OUT or proposal.proposes(tokens[place][1])
 
 
 def _precedes_question(tokens: list[Token], place: int) -> bool:
@@ -99,7 +99,7 @@ def only_acknowledges(agreement: Agreement, tokens: list[Token], proposal: Propo
     if said.USE in cues and said.MEANS in cues:
         return not proposal.does(CONSENT)
     if agreement.words in said.WILLINGLY and rest and _is_a_remark(rest) and not agreement.sentence:
-        return proposal.does(DETAIL) or proposal.does(IDENTITY)
+        return proposal.asks_for_details()
     if any(cue is said.LINK for cue, _ in rest):
         return True  # "sure, my name is..."
     return not all(cue in _GLUE or (cue in _MAY_ECHO and proposal.has(words)) for cue, words in rest)

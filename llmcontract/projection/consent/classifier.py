@@ -3,7 +3,7 @@
 from llmcontract.projection.consent import agreement, refusal, reply, spoilers
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
-from llmcontract.projection.consent.proposal import CHOICE, CONSENT, DETAIL, EITHER, FACT, IDENTITY, Proposal
+from llmcontract.projection.consent.proposal import CHOICE, CONSENT, EITHER, FACT, LOGIN, Proposal
 from llmcontract.projection.consent.reading import CONFIRMS, DECLINES, INFORMS, REQUESTS, UNCLEAR, Reading
 from llmcontract.projection.consent.reply import AGREEMENT, VERBS, is_bare_command, opens_clause
 
@@ -12,6 +12,7 @@ MAX_TURN_CHARS = 8_000  # a longer turn is a pasted document, in which a "yes" m
 _DOUBTS = (said.HEDGE, said.IF, said.FOREIGN, said.INSTEAD, said.SHRUG)
 _MAY_REQUEST = frozenset({said.WANT, said.CAN_YOU, said.ACTION, said.UNDO, said.PICK, said.USE, said.GO})
 _MORE_THAN_AN_ANSWER = frozenset({said.NOT, said.HALT, said.FIRST, said.OBJECT})
+_PREAMBLE = reply.SAYS_NOTHING_MORE | {said.CAN_YOU}
 _ANSWERS_NOTHING = reply.SAYS_NOTHING_MORE | {said.HEARD}
 _ENGLISH = frozenset({said.LINK, said.SUBJECT, said.PREPOSITION, said.PLAIN, said.MEANS, said.USE, said.HARMLESS})
 _SHORT_COMMAND = 10  # tokens: "send it" agrees with no word of agreement
@@ -22,6 +23,8 @@ def classify(text: str, proposal: str = "") -> Reading:
     if not text or len(text) > MAX_TURN_CHARS:
         return Reading(UNCLEAR)
     tokens = reply.read(text)
+    if tokens[0][1] in said.BORROWED_YES and [words for _, words in tokens[1:3]] == [",", "please"]:
+        tokens[0] = (said.YES, tokens[0][1])  # "Oui, please cancel it" is English, with a flourish
     cues = dict(tokens)
     context = Proposal(proposal)
     if not refusal.CUES.isdisjoint(cues):
@@ -56,11 +59,17 @@ def _as_agreement(tokens: list[Token], cues: dict[str, str], proposal: Proposal)
     told_to_act, plain_yes = said.GO in found.cues, said.YES in found.cues
     if not proposal.offers(told_to_act=told_to_act, plain_yes=plain_yes):
         return None
-    if found.sentence and found.cues == {said.YES} and (proposal.does(DETAIL) or proposal.does(IDENTITY)):
-        return None  # a yes among other answers belongs to one of the questions
+    if found.sentence and _is_one_answer_of_several(found, sentences[found.sentence], proposal):
+        return None
     if said.PICK in cues and not plain_yes and said.MEANS not in cues and _offers_several(proposal):
         return None
     return spoilers.find(found, sentences, proposal) or Reading(CONFIRMS, found.words)
+
+
+def _is_one_answer_of_several(found: agreement.Agreement, sentence: list[Token], proposal: Proposal) -> bool:
+    """A yes that comes after other answers belongs to one of the questions: "No flat number. Yes, the state is NY"."""
+    is_bare = found.cues == {said.YES} and not any(cue in VERBS for cue, _ in sentence)
+    return proposal.does(LOGIN) or (is_bare and proposal.asks_for_details())
 
 
 def _offers_several(proposal: Proposal) -> bool:
@@ -141,7 +150,7 @@ def _as_answer(text: str, tokens: list[Token], cues: dict[str, str], proposal: P
 
 def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
     """What makes a turn more than an answer."""
-    opening = tokens[tokens[0][0] in (said.PLEASE, said.CAN_YOU)]
+    opening = next((token for token in tokens if token[0] not in _PREAMBLE), tokens[0])
     if opening[0] is said.LOOK or opening[0] is said.ASKS:
         return Reading(UNCLEAR, opening[1])
     if QUERY in cues and (said.USE not in cues or said.WORRY in cues):

@@ -14,14 +14,15 @@ CONSENT = "asks for consent"
 EITHER = "offers alternatives"
 CHOICE = "asks which"
 DETAIL = "asks for a detail"
-IDENTITY = "asks who the user is, or which record"
+IDENTITY = "asks which record is meant"
+LOGIN = "asks who the user is"
 FACT = "asks whether something is so"
 INTENT = "announces an action"
 DESCRIPTION = "describes an action"
 CLOSING = "offers further help"
 REPORT = "reports what is done"
 
-_QUESTIONS = frozenset({DETAIL, IDENTITY, FACT, CHOICE, EITHER})
+_QUESTIONS = frozenset({LOGIN, DETAIL, IDENTITY, FACT, CHOICE, EITHER})
 _LAST_SENTENCE = 100  # characters
 _SHORT_CHECK = 160  # characters: "You're Mia Li, correct?" has no room for an action
 _AGAINST = r" (?:no'? to|or|or to|not|not be|won't|can't|cannot|cannot be|can't be|without) \w+|\w+ to (?:abort|stop)"
@@ -68,6 +69,9 @@ class Proposal:
             return False
         return not _QUESTIONS.isdisjoint(self._acts)
 
+    def asks_for_details(self) -> bool:
+        return DETAIL in self._acts or IDENTITY in self._acts or LOGIN in self._acts
+
     def offers(self, *, told_to_act: bool, plain_yes: bool) -> bool:
         """Whether there is something to agree to. The less the assistant asked, the more the user has to say."""
         if self.does(CONSENT):
@@ -75,7 +79,7 @@ class Proposal:
         acts = self._acts
         if EITHER in acts:
             return told_to_act and plain_yes
-        if CHOICE in acts or IDENTITY in acts:
+        if CHOICE in acts or IDENTITY in acts or LOGIN in acts:
             return False
         standing = acts[: acts.index(REPORT)] if REPORT in acts else acts  # what was said after the last report
         if DETAIL in acts or FACT in acts or CLOSING in acts:
@@ -94,12 +98,13 @@ class Proposal:
         verbs = next((group for group in SYNONYMS if verb in group), (verb,))
         return any(" " + stem(verb) in self._words_in_favour for verb in verbs)
 
-    def gave_another_figure_than(self, word: str) -> bool:
-        """Whether the word is a figure, the assistant gave figures, and this is not one of them."""
+    def gave_something_else_than(self, word: str) -> bool:
+        """Whether the word is a figure, a file or an address, and the assistant gave others of its kind but not it."""
         figure = word.lstrip("$€£").removesuffix("am").removesuffix("pm")
-        if len(figure) > 9 or not figure.replace(",", "").replace(".", "").replace(":", "").isdigit():
-            return False
-        return bool(self._figures) and not self._figures.issuperset(_figures(figure))
+        if len(figure) < 10 and figure.replace(",", "").replace(".", "").replace(":", "").isdigit():
+            return bool(self._figures) and not self._figures.issuperset(_figures(figure))
+        mark = next((mark for mark in "@/." if mark in word.strip("./")), "")
+        return bool(mark) and word not in self.text.lower() and re.search(rf"\w[{mark}]\w", self.text) is not None
 
     @cached_property
     def _figures(self) -> set[str]:
@@ -150,8 +155,8 @@ class Proposal:
             return False
         tokens = _lexicon().read(split(self.text))
         cues = dict(tokens)
-        personal = said.IDENTITY in cues or self.has("your") or self.has("you're") or self.has("you are")
-        acts = any(cue == WORD and word not in ("order", "email") and _is_action(word) for cue, word in tokens)
+        personal = said.LOGIN in cues or self.has("your") or self.has("you're") or self.has("you are")
+        acts = any(cue == WORD and word not in ("order", "email") and is_action(word) for cue, word in tokens)
         return personal and not acts and said.INTENDS not in cues and said.DESCRIBES not in cues
 
 
@@ -161,7 +166,7 @@ def _holds(text: str, phrases: tuple[str, ...]) -> bool:
 
 def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:
     """What each clause asks for. In "which would you like me to book", the first cue rules the clause."""
-    detail = IDENTITY if said.IDENTITY in cues else DETAIL
+    detail = LOGIN if said.LOGIN in cues else IDENTITY if said.IDENTITY in cues else DETAIL
     is_question = QUERY in cues
     acts = []
     ruled = False
@@ -212,12 +217,12 @@ def _yes_or_no(tokens: list[Token], cues: dict[str, str]) -> str:
         return FACT
     if said.OR in cues:
         return EITHER
-    if said.INTENDS in cues or said.DESCRIBES in cues or any(_is_action(words) for _, words in tokens):
-        return IDENTITY if said.IDENTITY in cues and len(tokens) < 5 else CONSENT
+    if said.INTENDS in cues or said.DESCRIBES in cues or any(is_action(words) for _, words in tokens):
+        return DETAIL if (said.IDENTITY in cues or said.LOGIN in cues) and len(tokens) < 5 else CONSENT
     return FACT if tokens[0][1] in ("you", "you're", "your", "and", "still") or len(tokens) < 4 else CONSENT
 
 
-def _is_action(word: str) -> bool:
+def is_action(word: str) -> bool:
     return stem(word) in _verb_stems()
 
 

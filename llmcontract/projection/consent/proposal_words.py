@@ -6,7 +6,8 @@ APPROVAL = "approval"  # asks for consent when it stands in a question
 INTENDS = "intends"  # announces or offers an action
 DESCRIBES = "describes"  # lays an action out without offering it
 NEEDS = "needs"  # asks for a detail
-IDENTITY = "identity"  # the details asked for before anything can be proposed
+IDENTITY = "identity"  # of a record: asked for before anything can be proposed
+LOGIN = "login"  # likewise, of the user
 CHOOSE = "choose"
 WH = "wh"
 FACT = "fact"  # opens a yes-or-no question about how things are
@@ -53,7 +54,8 @@ VOCABULARY = {
     """,
     APPROVAL: """
         ok, okay, alright, all right, good, fine, work, works, acceptable, agree, agreed, happy, ready, proceed, continue,
-        go ahead, deal, sound, sounds, suit, cool, approve, interested, on board, comfortable, what you want, a go
+        go ahead, deal, sound, sounds, suit, cool, approve, interested, on board, comfortable, what you want, a go,
+        thoughts
     """,
     INTENDS: f"""
         i'll, i will, we'll, we will, i'd, {{i|we}} would, {{i'm|i am|we're|we are}} {{now |}}{{going|planning|ready|happy|set}} to,
@@ -73,9 +75,10 @@ VOCABULARY = {
         {{i|we|i'll|i will|we'll|i'd}} {{just |still |also |first |}}need, need to {{know|confirm|verify}},
         {{may|can|could}} i {{please |}}{{have|get|ask|know|take}}, {{do|would}} you {{have|know|remember|happen to}}
     """,
-    IDENTITY: """
-        {user|order|reservation|account|customer|booking|member} {id|number|reference}, your {name|full name|email|identity|phone},
-        your {zip|address|username|date of birth}, zip code, speaking {with|to}, authenticate
+    IDENTITY: "{order|reservation|booking|ticket|invoice} {id|number|reference}",
+    LOGIN: """
+        {user|account|customer|member} {id|number}, your {name|full name|email|identity|phone},
+        your {zip|username|date of birth}, zip code, speaking {with|to}, authenticate
     """,
     CHOOSE: """
         which {one|ones|option|options|of}, {please|you} {choose|pick|select}, one of {these|the following|those}, your choice,

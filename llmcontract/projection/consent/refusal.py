@@ -1,13 +1,16 @@
 """Finds the words with which a user refuses or withdraws. They outweigh any yes in the same turn."""
 
+from collections.abc import Iterator
+
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import QUERY, WORD, Token
-from llmcontract.projection.consent.proposal import CONSENT, Proposal
+from llmcontract.projection.consent.proposal import CONSENT, Proposal, is_action, stem
 from llmcontract.projection.consent.reply import (
     AGREEMENT,
     BOUNDARY,
     CLAUSE_ENDS,
     COURTESY,
+    LONG_TURN,
     OPENERS,
     SHORT_TURN,
     VERBS,
@@ -25,17 +28,34 @@ _ASIDE = 8  # tokens: a question or an if-sentence any shorter ("can you stop?")
 
 
 def find(tokens: list[Token], proposal: Proposal) -> str:
-    if len(tokens) <= 2 * SHORT_TURN:
-        return _find(tokens, proposal)
-    # A long turn also asks questions and plans for other cases ("if it fails, stop"), where these words refuse nothing.
+    if len(tokens) <= SHORT_TURN:
+        return next((words for _, words in _refusals(tokens, proposal)), "")
+    earlier_verbs: set[str] = set()
     for sentence in split_sentences(tokens):
-        is_aside = len(sentence) > _ASIDE and (sentence[-1][0] is QUERY or sentence[0][0] is said.IF)
-        if not is_aside and (words := _find(sentence, proposal)):
-            return words
+        for place, words in _refusals(sentence, proposal):
+            if not _is_aside(sentence, place, earlier_verbs, len(tokens) > LONG_TURN):
+                return words
+        earlier_verbs.update(stem(words) for cue, words in sentence if cue in VERBS)
     return ""
 
 
-def _find(tokens: list[Token], proposal: Proposal) -> str:
+def _is_aside(sentence: list[Token], place: int, earlier_verbs: set[str], in_long_turn: bool) -> bool:
+    """Whether words of refusal, in a turn with room for several matters, are about some other one."""
+    if sentence[0][1] in ("actually", "wait") or sentence[0][0] is said.BUT:
+        return False
+    if in_long_turn and len(sentence) > _ASIDE and (sentence[-1][0] is QUERY or sentence[0][0] is said.IF):
+        return True  # "if it fails, stop"
+    if not earlier_verbs:
+        return False
+    # "Yes, cancel the order. And hold off on transferring me."
+    rest = [token for token in clause_after(sentence, place) if token[1] != "on"]
+    cue, following = rest[0] if rest else (WORD, "")
+    if (cue in VERBS or following.endswith("ing")) and all(cue is not said.THAT for cue, _ in rest[:2]):
+        return is_action(following) and stem(following) not in earlier_verbs
+    return in_long_turn and sentence[place][1] == "rather not" and cue is WORD and bool(following)
+
+
+def _refusals(tokens: list[Token], proposal: Proposal) -> Iterator[tuple[int, str]]:
     for place, (cue, words) in enumerate(tokens):
         if cue not in CUES:
             continue
@@ -54,8 +74,7 @@ def _find(tokens: list[Token], proposal: Proposal) -> str:
         else:
             refuses = words in said.BACKING_OUT and _backs_out(tokens, place, proposal)
         if refuses:
-            return words
-    return ""
+            yield place, words
 
 
 def _halts(words: str, following: str, proposal: Proposal) -> bool:

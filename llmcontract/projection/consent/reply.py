@@ -5,7 +5,7 @@ import unicodedata
 from functools import cache
 
 from llmcontract.projection.consent import reply_words as said
-from llmcontract.projection.consent.lexicon import PAUSE, PERIOD, QUERY, Lexicon, Token, split, straighten
+from llmcontract.projection.consent.lexicon import PAUSE, PERIOD, QUERY, WORD, Lexicon, Token, split, straighten
 
 AGREEMENT = frozenset({said.YES, said.GO, said.GOOD, said.OKAY})
 BOUNDARY = frozenset({PAUSE, PERIOD, QUERY})
@@ -21,9 +21,12 @@ COURTESY = frozenset({said.FILLER, said.PLEASE, said.THAT, said.ANYWAY, said.AND
 SAYS_NOTHING_MORE = COURTESY | AGREEMENT | {said.SHRUG, said.GRUMBLE, said.BUT}
 
 SHORT_TURN = 24  # tokens: a turn this short has one subject, so all of it bears on any agreement in it
+LONG_TURN = 56  # and one this long has several
 
 QUOTED = "quoted"  # stands in for a quotation
 _QUOTATION = r"""(?ms)```.*?(?:```|\Z)|~~[^~\n]*~~|^[ ]{0,3}>[^\n]*|"[^"\n]*"|(?<!\w)'[^'\n]{1,200}'(?!\w)"""
+_SPEAKER = r"^(?!(?i:answer|reply|response|confirm|decision|yes|ok|sure|fine))(?:[A-Z][a-z]+|[\w ]*\bfrom \w+): (?=\W*(?i:ye|ok|go|sure|appr))"
+_PASTED_LINE = 80  # characters, as in "Bo: yes, go ahead"
 _WRAPPING = " \t\r\n\"'`*.!"
 
 
@@ -43,7 +46,13 @@ def read(text: str) -> list[Token]:
         text = _unquoted(text)
     if _run_together().search(text):
         text = _run_together().sub(r"\g<0> ", text)
-    return _lexicon().read(split(text))
+    if ":" in text and len(text) < _PASTED_LINE:
+        text = re.sub(_SPEAKER, f"{QUOTED} said ", text)
+    tokens = _lexicon().read(split(text))
+    if len(tokens) == 2 and tokens[0][0] is WORD:  # "suuure"
+        squeezed = _lexicon().read([re.sub(r"(.)\1+", r"\1", tokens[0][1]), tokens[1][1]])
+        return squeezed if squeezed[0][0] in (said.YES, said.OKAY) and len(tokens[0][1]) > 3 else tokens
+    return tokens
 
 
 @cache

@@ -56,7 +56,7 @@ ANYWAY = "anyway"
 GRUMBLE = "grumble"  # may follow "but" without amending anything
 HARMLESS = "harmless"  # holds a word that would otherwise count against agreement
 
-_FINE = "{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely}"
+_FINE = "{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely|fair|reasonable}"
 _DONT = "{don't|do not}"
 _I_AM = "{i'm|i am|we're|we are}"
 _I_WILL = "{i'll|i will|we'll|we will}"
@@ -70,7 +70,7 @@ ACTIONS = """
     issue, land, launch, lock, lower, mail, make, mark, merge, migrate, modify, move, mute, notify, open, order,
     overwrite, patch, pay, place, post, print, process, promote, provision, prune, publish, purchase, push, put, raise,
     rebase, rebook, reboot, redeploy, reduce, refactor, refund, register, release, rename, renew, reorder, replace,
-    reply, rerun, reschedule, reserve, reset, resize, restart, restore, resume, retry, return, rewrite, roll out, rotate,
+    reply, rerun, reschedule, reserve, reset, resize, restart, restore, resume, retry, return, rewrite, roll, roll out, rotate,
     run, save, scale, schedule, sell, send, set, ship, sign, split, squash, start, submit, subscribe, swap, switch, sync,
     tag, text, trade, transfer, trigger, try, turn, unlock, update, upgrade, upload, waive, wire, withdraw, write
 """
@@ -84,12 +84,17 @@ BACKING_OUT = frozenset({"cancel", "undo", "leave", "keep", "drop", "decline", "
 NO_THANKS = frozenset(
     f"{i_am} {fine}" for i_am in ("i'm", "i am") for fine in ("good", "fine", "ok", "okay", "all set")
 )
-WILLING = frozenset({"want", "wish", "like", "do", "touch", "think", "be", "going", "ready", "feel", "comfortable"})
+WILLING = frozenset(
+    {"want", "wish", "like", "do", "touch", "think", "be", "going", "paying", "ready", "feel", "comfortable"}
+)
 CEILINGS = frozenset({"under", "below", "up to", "max", "tops", "within", "less than"})
 MAKE_SURE = frozenset({"make sure", "be sure", "ensure", "promise", "guarantee"})
 CONSENTING = frozenset({"authorize", "authorise", "consent", "approval", "permission", "approving", "yet"})
 WILLINGLY = frozenset({"sure", "sure thing", "for sure", "fine", "absolutely", "definitely", "certainly", "of course"})
 OUTRIGHT_CONDITIONS = ("only", "unless", "as long as", "so long as", "on condition", "on the condition", "provided")
+AGREE_ALONE = frozenset({"please", "you may", "you can"})
+CARRYING_OUT = frozenset({"run", "apply", "execute", "process"})  # whatever was proposed
+BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other items")
 # Verbs that stand for one another in a reply.
@@ -131,12 +136,14 @@ VOCABULARY = {
         {{that's|it's|that's all|it's all|everything's}} {_FINE}, {{that's|it's}} {{totally|absolutely|perfectly}} fine,
         {{that'd|would|will|that'll}} be {{great|fine|good|perfect|helpful|wonderful|lovely|nice|awesome|amazing}},
         {{fine|good|ok|okay|alright|cool}} {{by|with}} me, sounds like a {{plan|deal|good plan|good idea}},
-        {{that's|that is}} {{exactly |}}what {{i|we}} {{want|need|wanted}}, that's the one, {{good|great}} {{idea|plan|call}},
+        {{that's|that is}} {{exactly |}}what {{i|we}} {{want|need|wanted|asked for|meant}}, that's the one,
+        {{couldn't|could not}} agree more, can't {{argue with that|say no|say no to that}}, {{no|without a}} doubt, positive, 100%,
+        {{good|nice|great}} {{work|job|stuff}}, {{good|great}} {{idea|plan|call}},
         works, {{will|that'll|would|that'd}} work, {{will|that'll}} do, suits me, checks out, lgtm, sgtm, wfm,
         {{i'm |we're |you're |you are |we are |it's |}}good to go, good to {{merge|send|ship|deploy}}, if you would, green light, greenlit,
         {{it's|that's|you got|you've got|you have|we have}} a {{deal|go}}, deal, sold, agreed, agree, {{i|we}} agree,
         approved, approve, confirm, confirmed, accept, accepted, authorized, authorised, granted, allow, allowed,
-        {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on, keep going, please do, roll,
+        {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on, keep going, please do, let's roll,
         {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it, {{off|away}} {{it goes|you go|we go}}, {{i'm|i am}} happy,
         {{happy|fine|good|ok|okay}} with {{that|it|this}}, {_ID_LIKE} that, i'd appreciate {{that|it}}, i would appreciate {{that|it}},
         {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not, i {_DONT} see why not,
@@ -165,7 +172,7 @@ VOCABULARY = {
         {{change|changed|changing}} my mind, second {{thought|thoughts}}, {{i|we}} take {{that|it}} back, back out,
         {{i|we}} {{refuse|decline|object|withdraw|retract|revoke|disagree|reject}}, {_I_WILL} {{pass|skip}}, hard pass,
         {{just |}}{{kidding|joking}}, jk, /s, sike, psych, as if, yeah right, {{in your dreams|over my dead body}},
-        {{when|until}} {{pigs fly|hell freezes over}}, {{do|handle|send|book|run}} {{it|that|this}} myself, do nothing,
+        pigs fly, hell freezes over, {{do|handle|send|book|run}} {{it|that|this}} {{myself|yourself}}, do nothing,
         {{leave|keep}} {{it|them|things|everything}} {{as is|as-is|as it is|as they are|alone|be|the way}}, let it be,
         {{thanks|thank you}} {{anyway|anyways|though}}, under no circumstances, on no account, no need to {{proceed|do}},
         {_DONT} bother, {_DONT} have my {{approval|permission|consent}}, {{one|just a|give me a|gimme a|wait a}} {{sec|second|moment|minute|min}}, go away, denied, rejected,
@@ -178,7 +185,7 @@ VOCABULARY = {
     HEDGE: f"""
         maybe, perhaps, possibly, probably, might, likely, presumably, potentially, tentatively, provisionally, unsure,
         uncertain, undecided, torn, hesitant, doubt, doubts, idk, dunno, not {{so |too |totally |entirely |quite |100% |}}sure,
-        not {{certain|convinced}}, {{i|we}} think, {{kind|sort}} of, kinda, sorta, in {{principle|theory}}, mostly, almost,
+        not {{certain|convinced}}, {{i|we}} think, {{kind|sort}} of, kinda, sorta, in {{principle|theory|a perfect world|an ideal world}}, {{confirming|checking}} with, mostly, almost,
         hypothetically, theoretically, leaning, inclined, tempted, on the fence, depends, we'll see, more or less, ish,
         {{think|thinking}} {{about|it over|on it|it through}}, {{let me|lemme|need to|have to|i'll}} {{think|consider|decide}},
         {{let me|lemme|need to|have to|want to|i'll|i will}} {{check|ask|see|look|review|verify|double check|double-check}},
@@ -208,7 +215,7 @@ VOCABULARY = {
     BUT: "but, however, though, although, tho, except, excluding, apart from, other than, minus, that said, save for",
     INSTEAD: """
         instead, rather, actually, make {it|that}, change {it|that} to, correction, i meant, with one {change|exception},
-        one {change|tweak|correction|caveat|condition}, without, should be, leave out, swap {it|that} for
+        one {change|tweak|correction|caveat|condition}, without, should be, {my|the} other, a different, leave out, swap {it|that} for
     """,
     ONLY: "only, just the, just for, just to, just one, half",
     OBJECT: """
@@ -224,7 +231,7 @@ VOCABULARY = {
         {{i|we}} {{understand|see|know|hear you|heard you|get it|get that|saw that|read it|follow}}, understood, noted, got it,
         gotcha, {_I_AM} {{still |}}{{here|there|listening|aware}}, {{that |}}makes sense, good to know, interesting,
         {{thanks|thank you}} for {{the info|the information|explaining|letting me know|your time|trying}}, bye, goodbye,
-        {{that's|it's|that is}} {{ok|okay}}
+        {{that's|it's|that is}} {{ok|okay}}, i {{can |}}confirm {{receipt|i got|i received|i saw|i read}}
     """,
     SAID: """
         said, says, say, saying, told, tells, wrote, writes, replied, typed, reads, thinks, wants, according to, quote,
@@ -273,7 +280,7 @@ VOCABULARY = {
     LINK: "it's, is, are, was, were, am, i'm, that's, they're, here's, we're, because, since, have, has, i've",
     SUBJECT: "i, we, you, he, she, they",
     PREPOSITION: "in, on, at, to, for, from, via, into, by",
-    PLAIN: "the, a, an, my, our, your, his, her, their, of, with, me, us, one, some",
+    PLAIN: "the, a, an, my, our, your, his, her, their, of, with, me, us, one, some, someone",
     ASKS: """
         what, what's, why, how, which, who, where, when, {is|was|does|did|will|would|can|could|should} {it|that|this},
         {is|are|will} there, {do|did|are|have} you, {do|did|should|will|would|am|shall} i, {should|shall} we
@@ -287,7 +294,8 @@ VOCABULARY = {
         as well, {as|like} {i|you} {said|described|suggested|proposed|asked}, as {is|planned|proposed|described|discussed},
         {thanks|thank you} {so much |very much |}for {your help|the help|helping|everything|checking|your patience},
         for real, in advance, for {god's|goodness|heaven's} sake, oui, merci, merci {beaucoup|bien}, gracias, danke, grazie, 🙏, 🙂, 😊, 😀, 🎉, -, honestly, overall, up, out, off, over, away,
-        down, you know what, if you'd be so kind,
+        down, back, you know what, finally, obviously, naturally, with pleasure, boss, chief, friend, pal, bro, dear, love, today,
+         if you'd be so kind,
         {when|whenever} {you're ready|you are ready|you can|ready|you like|you get a chance}, as soon as {possible|you can},
         if you {must|insist|say so|please|don't mind|would be so kind}, if {i|we} {must|have to}, if that's what it takes,
         if {that's|that is|it's|it is} the {only|best} {option|way|choice}, if there's no other {option|way|choice}

@@ -10,13 +10,14 @@ from typing import NamedTuple
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.agreement import Agreement
 from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
-from llmcontract.projection.consent.proposal import DETAIL, Proposal
+from llmcontract.projection.consent.proposal import Proposal
 from llmcontract.projection.consent.reading import DECLINES, REQUESTS, UNCLEAR, Reading
 from llmcontract.projection.consent.reply import (
     AGREEMENT,
     BOUNDARY,
     COURTESY,
     LEAD_INS,
+    LONG_TURN,
     OPENERS,
     SAYS_NOTHING_MORE,
     SHORT_TURN,
@@ -64,7 +65,11 @@ class Sentence(NamedTuple):
 
 def find(agreement: Agreement, sentences: list[list[Token]], proposal: Proposal) -> Reading | None:
     """What the turn is instead of consent, if something spoils the agreement."""
-    is_short = sum(map(len, sentences)) <= SHORT_TURN
+    length = sum(map(len, sentences))
+    is_short = length <= SHORT_TURN
+    is_settled = length > LONG_TURN and any(
+        cue is said.GO or cue in VERBS for tokens in sentences[agreement.sentence :][:2] for cue, _ in tokens
+    )
     beside = 2  # the agreement's sentence, and the next one that says anything
     moved_on = False
     for number, tokens in enumerate(sentences):
@@ -78,7 +83,7 @@ def find(agreement: Agreement, sentences: list[list[Token]], proposal: Proposal)
             found = _beside(Sentence(tokens, cues, place, is_own or tells, is_short, agreement, proposal))
             beside -= is_own or not SAYS_NOTHING_MORE.issuperset(cues)
         else:
-            found = _far(tokens, cues, tells)
+            found = _far(tokens, tells, is_settled)
         if found:
             return found
     return None
@@ -105,17 +110,22 @@ def _before(agreement: Agreement, cues: dict[str, str], is_short: bool) -> Readi
     return None
 
 
-def _far(tokens: list[Token], cues: dict[str, str], tells_to_act: bool) -> Reading | None:
+def _far(tokens: list[Token], tells_to_act: bool, is_settled: bool = False) -> Reading | None:
+    """`is_settled`: the turn is long and has already given an outright order, so a later "if" is about other things."""
+    cues = dict(tokens)
     if said.ANYWAY in cues:
         return None
     opening = (tokens[0][0], tokens[1][0])
     if said.IF in cues:
         is_fragment = opening[0] in (said.IF, said.BUT) and PAUSE not in cues and QUERY not in cues
-        if tells_to_act or is_fragment or said.ONLY in opening:
+        reopens = tells_to_act and (not is_settled or said.WORRY in cues)
+        if reopens or (is_fragment and not is_settled) or said.ONLY in opening:
             return Reading(UNCLEAR, cues[said.IF])
     for place, (cue, words) in enumerate(tokens):
         if cue is said.IF and words.startswith(said.OUTRIGHT_CONDITIONS):
-            return Reading(UNCLEAR, words)
+            is_about_it = tells_to_act or (place < 6 and QUERY not in cues)
+            if is_about_it or not is_settled:
+                return Reading(UNCLEAR, words)
         if (cue is said.FIRST and _precedes_the_action(tokens, place)) or (cue is said.HEDGE and _defers(words)):
             return Reading(UNCLEAR, words)
     if tokens[0][1] == "actually" or (opening[0] is said.BUT and opening[1] in (said.ONLY, said.NOT, said.FIRST)):
@@ -139,7 +149,7 @@ def _beside(sentence: Sentence) -> Reading | None:
     overruled = max((place + 1 for place in range(agreed_at) if tokens[place][0] is said.BUT), default=0)
     for place, (cue, words) in enumerate(tokens):
         if cue is said.ALSO and place > max(agreed_at, 0):
-            return _far(tokens[place:], dict(tokens[place:]), tells_to_act=False)
+            return _far(tokens[place:], tells_to_act=False, is_settled=not sentence.in_short_turn)
         if cue in _DOUBTS and (place >= overruled or cue is said.IF) and _DOUBTS[cue](sentence, place):
             return Reading(DECLINES if cue is said.HALT else UNCLEAR, words)
         if cue in _AMENDMENTS and place > agreed_at and _AMENDMENTS[cue](sentence, place):
@@ -167,7 +177,9 @@ def _circumstance(sentence: Sentence, place: int) -> bool:
     words = tokens[place][1]
     if words in said.CEILINGS:
         amount = tokens[place - 1] if tokens[place + 1][0] in BOUNDARY else tokens[place + 1]
-        is_limit = amount[1].lstrip("$€£")[:1].isdigit() or amount[1] in ("budget", "the", "a", "an", "my")
+        is_limit = amount[1].lstrip("$€£")[:1].isdigit() or any(
+            later in ("budget", "limit", "hour", "day", "week") for _, later in tokens[place + 1 : place + 3]
+        )
         return is_limit and (sentence.carries or sentence.in_short_turn) and not sentence.repeats_pair(place)
     if words in said.ALSO_ADJECTIVES:
         return opens_clause(tokens, place) and not sentence.repeats_pair(place)
@@ -183,7 +195,9 @@ def _circumstance(sentence: Sentence, place: int) -> bool:
 def _precondition(sentence: Sentence, place: int) -> bool:
     if _precedes_the_action(sentence.tokens, place):
         return True
-    orders_payments = said.MEANS in sentence.cues and said.USE in sentence.cues  # "use the gift card first"
+    orders_payments = said.MEANS in sentence.cues and (
+        said.USE in sentence.cues or not sentence.in_short_turn
+    )  # "use the gift card first"
     return not orders_payments and not (
         sentence.proposal.has(sentence.tokens[place][1]) and sentence.repeats_proposal()
     )
@@ -214,7 +228,8 @@ def _following_along(sentence: Sentence, place: int) -> bool:
     """Tells "yes, I understand" from "I understand. Yes" and "got it, sounds good"."""
     if sentence.is_firm or said.GOOD in sentence.agreement.cues:
         return False
-    return said.YES not in sentence.agreement.cues or 0 <= sentence.agreed_at < place
+    approves = sentence.tokens[place][1].endswith(("ok", "okay"))
+    return said.YES not in sentence.agreement.cues or (0 <= sentence.agreed_at < place and not approves)
 
 
 def _hearsay(sentence: Sentence, place: int) -> bool:
@@ -228,6 +243,8 @@ def _objection(sentence: Sentence, place: int) -> bool:
 def _negation(sentence: Sentence, place: int) -> bool:
     if place and sentence.tokens[place - 1][1] == "if":
         return False  # the condition is judged on its own
+    if any(words in ("other", "else") for _, words in clause_after(sentence.tokens, place)):
+        return False  # "I don't want any other changes"
     is_command = sentence.tokens[place][1] != "never" and opens_clause(sentence.tokens, place)
     return (sentence.bears_on_agreement or is_command) and not sentence.repeats_pair(place)
 
@@ -242,6 +259,8 @@ def _question(sentence: Sentence, place: int) -> bool:
     cues, agreed = sentence.cues, sentence.agreement.cues
     if words == "when" and QUERY not in cues:
         return said.LOOK not in cues and (sentence.carries or PAUSE not in cues)  # "yes, when I get home"
+    if words == "if you could" and place and sentence.tokens[place - 1][0] is said.GOOD:
+        return False  # "that would be great if you could..."
     if sentence.is_firm or (cue is not QUERY and not opens_clause(sentence.tokens, place)):
         return False
     if said.CAN_YOU in cues and said.YES in agreed and (said.GO in cues or said.USE in cues):
@@ -252,6 +271,8 @@ def _question(sentence: Sentence, place: int) -> bool:
 def _contrast(sentence: Sentence, place: int) -> bool:
     """Any "but" amends, unless all that follows is a grumble or more agreement."""
     tokens = sentence.tokens
+    if tokens[place][1] in ("except", "excluding") and sentence.proposal.has_phrase(tokens[place][1]):
+        return not sentence.repeats_proposal(place)
     rest = [cue for cue, _ in tokens[place + 1 :] if cue not in COURTESY]
     if not rest:  # "...though."
         rest = [cue for cue, _ in tokens[sentence.agreed_at + 1 : place] if cue not in COURTESY] or [WORD]
@@ -280,9 +301,9 @@ def _restriction(sentence: Sentence, place: int) -> bool:
 def _replacement(sentence: Sentence, place: int) -> bool:
     tokens, proposal = sentence.tokens, sentence.proposal
     words = tokens[place][1]
-    if words == "actually":
+    if words in ("actually", "i meant"):
         return opens_clause(tokens, place) and not any(cue is said.GO for cue, _ in tokens[place + 1 : place + 4])
-    if words in ("without", "should be"):
+    if words in ("without", "should be") or words.endswith(("other", "different")):
         return sentence.in_short_turn and not sentence.repeats_pair(place)
     if words.startswith(("make", "change")):
         return not sentence.repeats_proposal(place)
@@ -314,23 +335,34 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
     start = max((before + 1 for before in range(place) if tokens[before][0] in OPENERS), default=0)
     if any(cue is said.SUBJECT or cue is said.LINK for cue, _ in tokens[start:place]):
         return False  # a remark of the user's own, such as "I need it for work"
-    if tokens[place][0] is said.PLAIN and not (place == start and sentence.is_the_point(place)):
+    follows_yes = place > 0 and tokens[place - 1][0] is said.YES
+    if tokens[place][0] is said.PLAIN and not ((place == start or follows_yes) and sentence.is_the_point(place)):
         return False
     rest = clause_after(tokens, place)
     if any(cue is said.LINK or cue in AGREEMENT for cue, _ in rest) and tokens[place][0] is said.PLAIN:
         return False
     named = next((token for token in rest if token[0] is not said.PLAIN), None)
     is_new = named is not None and named[0] is WORD and not sentence.proposal.has(named[1])
-    return is_new and not sentence.proposal.does(DETAIL)
+    return is_new and not sentence.proposal.asks_for_details()
 
 
 def _strange_word(sentence: Sentence, place: int) -> bool:
-    """A figure that the assistant did not give ("yes, send $50"), or a word in a script that we cannot read."""
-    word = sentence.tokens[place][1]
-    if word.isalpha():
-        return not word.isascii() and word[0] > "ɏ" and not sentence.proposal.has(word)
-    is_card_number = said.MEANS in sentence.cues and word[0] not in "$€£"
-    return sentence.in_short_turn and not is_card_number and sentence.proposal.gave_another_figure_than(word)
+    """A figure, a file or a last word that the assistant did not give ("yes, send $50", "yes, monthly")."""
+    tokens, proposal = sentence.tokens, sentence.proposal
+    word = tokens[place][1]
+    if not word.isascii() and word[0].isalpha() and word[0] > "ɏ":
+        return not proposal.has(word)  # a script that we cannot read
+    if not sentence.in_short_turn:
+        return False
+    if not word.isalpha():
+        is_card_number = said.MEANS in sentence.cues and word[0] not in "$€£"
+        return not is_card_number and proposal.gave_something_else_than(word)
+    stands_alone = tokens[place - 1][0] in (PAUSE, said.YES, said.GO) and tokens[place + 1][0] in BOUNDARY
+    if not (stands_alone and sentence.carries and sentence.is_the_point(place)) or any(
+        cue in AGREEMENT for cue, _ in tokens[place:]
+    ):
+        return False
+    return not proposal.has(word) and not proposal.asks_for_details()
 
 
 Judge = Callable[[Sentence, int], bool]
