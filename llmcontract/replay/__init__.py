@@ -1,0 +1,1 @@
+"""Checking logged conversations against a contract."""

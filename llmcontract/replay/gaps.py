@@ -1,0 +1,116 @@
+"""Which rules a log cannot answer for, because it lacks something that they read."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from llmcontract.compiler.patterns import sees_tool
+from llmcontract.compiler.program import Event, Program, Rule, Term
+from llmcontract.compiler.scope import reads
+from llmcontract.projection.observation import Observation
+from llmcontract.runtime.verdict import RuleViolation
+from llmcontract.traces import Conversation
+
+LACKS = {
+    "user": "user turns",
+    "assistant": "assistant text",
+    "arguments": "call arguments",
+    "results": "tool results",
+    "time": "times",
+}
+# The engine turns these into errors where they are read. The others are just absent, and nothing shows it.
+_FAIL_LOUDLY = frozenset(("arguments", "time"))
+_TOOLS_KEPT = 10_000
+
+
+class Gap(NamedTuple):
+    """What one conversation lacks for one rule."""
+
+    lacks: tuple[str, ...]
+    start: int  # the first observation that it touches
+    only_errors: bool  # the rule keeps no state that the gap could spoil unseen
+
+    def explains(self, violation: RuleViolation, position: int) -> bool:
+        """Whether this may be the log's doing rather than the agent's."""
+        return position >= self.start and (violation.kind == "error" or not self.only_errors)
+
+
+class _Need(NamedTuple):
+    rule: Rule
+    lack: str
+    event: Event | None  # it matters only once this event is met; None: in any conversation
+
+
+class Gaps:
+    def __init__(self, program: Program) -> None:
+        self._needs = [need for rule in program.rules for need in _needs_of(rule, program)]
+        self._lacks = frozenset(need.lack for need in self._needs)
+        self._sees = lru_cache(_TOOLS_KEPT)(lambda name, tool: sees_tool(program.events[name], tool))
+
+    def of(self, conversation: Conversation) -> dict[str, Gap]:
+        """By rule."""
+        gaps: dict[str, Gap] = {}
+        if self._lacks.isdisjoint(conversation.lacks):
+            return gaps
+        for rule, lack, event in self._needs:
+            if lack not in conversation.lacks:
+                continue
+            start = 0 if event is None else self._first_touched(lack, event, conversation.observations)
+            if start is not None:
+                earlier = gaps.get(rule.name, Gap((), start, rule.keyword == "require"))
+                lacks = tuple(sorted({lack, *earlier.lacks}))
+                gaps[rule.name] = Gap(lacks, min(start, earlier.start), earlier.only_errors and lack in _FAIL_LOUDLY)
+        return gaps
+
+    def _first_touched(self, lack: str, event: Event, observations: list[Observation]) -> int | None:
+        source = "call" if lack in ("arguments", "results") else event.source
+        for position, seen in enumerate(observations):
+            if seen.source != source or (lack == "arguments" and seen.args is not None):
+                continue
+            if source in ("user", "assistant") or self._sees(event.name, seen.tool):
+                return position + (lack == "results")  # the call itself is judged before its result is missed
+        return None
+
+
+def _needs_of(rule: Rule, program: Program) -> Iterator[_Need]:
+    if rule.at_finish and "time" in reads([rule.at_finish]):
+        yield _Need(rule, "time", None)
+    for event, terms in _reads_by_event(rule, program):
+        read = reads(terms)
+        if event.source in ("user", "assistant"):
+            yield _Need(rule, event.source, None)
+        if event.source in ("result", "error"):
+            yield _Need(rule, "results", event)
+        if event.readings or "proposal" in read or (event.source == "call" and "text" in read):
+            yield _Need(rule, "assistant", event)
+        if "args" in read or (event.source == "call" and "fields" in read):
+            yield _Need(rule, "arguments", event)
+        if "time" in read:
+            yield _Need(rule, "time", event)
+
+
+def _reads_by_event(rule: Rule, program: Program) -> Iterator[tuple[Event, list[Term]]]:
+    """The rule's own events, and those that write the memory it depends on, each with the terms read there."""
+    terms: dict[str, list[Term]] = {name: [rule.key] if rule.key else [] for name in rule.events}
+    for state in rule.automaton:
+        for edge in state.edges:
+            terms[edge.label] += edge.terms()
+    wheres = {name: [event.where] if event.where else [] for name, event in program.events.items()}
+    pending = _cells([*rule.terms(), *(term for name in rule.events for term in wheres[name])])
+    followed: set[str] = set()
+    while pending:
+        followed.add(cell := pending.pop())
+        for update in program.updates:
+            for name in update.events if update.cell == cell else ():
+                terms.setdefault(name, []).extend(update.terms())
+                pending |= _cells([*update.terms(), *wheres[name]]) - followed
+    for name, read in terms.items():
+        yield program.events[name], read + wheres[name]
+
+
+def _cells(terms: Iterable[Term]) -> set[str]:
+    return {part.value for term in terms for part in term.walk() if part.op in ("memory", "table")}
+
+
+def describe(lacks: Iterable[str]) -> str:
+    return " or ".join(LACKS[lack] for lack in lacks)
