@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from re import Pattern
 from threading import RLock
 from typing import Any, Self, TypeVar
@@ -25,6 +25,7 @@ from llmcontract.storage import backlog
 from llmcontract.storage.base import Store, StoreError, open_store
 from llmcontract.storage.operations import Operation, judge_call, perform, portable
 from llmcontract.storage.record import Record
+from llmcontract.storage.undo import perform_undoably
 
 Entry = dict[str, Any]  # a line of the audit log, before it is chained
 Listener = Callable[[Entry], object]
@@ -37,8 +38,8 @@ _HAPPENED = ("user", "assistant", "result", "error")
 
 class ManagedGuard(Guard):
     __slots__ = (
-        "_audit", "_backlog", "_entries", "_listeners", "_loaded", "_record", "_redaction", "_restart", "_run",
-        "_store", "_unwritten",
+        "_audit", "_backlog", "_entries", "_held", "_listeners", "_loaded", "_record", "_redaction", "_restart",
+        "_run", "_store", "_unwritten",
     )  # fmt: skip
 
     def attach(
@@ -67,7 +68,7 @@ class ManagedGuard(Guard):
             from llmcontract.storage.redaction import Redaction
 
             self._redaction = Redaction(redact)
-        self._record = Record()
+        self._record, self._held = Record(), False
         self._run = None if resumed or self._store else self._record.run
         self._loaded: bytes | None = None  # the stored record that our state is known to equal
         self._entries: list[Entry] = []  # of the operation at hand
@@ -96,10 +97,12 @@ class ManagedGuard(Guard):
         calls: int = 1,
         at: float | None = None,
         idempotent: bool = False,
+        happened: bool = False,
     ) -> Verdict:
         self._plan.call(name)  # a name that is no string is the caller's mistake, and must not wait in a backlog
         call = {"kind": "call", "at": at, "tool": name, "args": read_arguments(args), "id": self._id(id)}
-        return self.submit(call | {"text": text, "calls": calls} | ({"idempotent": True} if idempotent else {}))
+        flags = {flag: True for flag, given in (("idempotent", idempotent), ("happened", happened)) if given}
+        return self.submit(call | {"text": text, "calls": calls} | flags)
 
     def result(self, id: CallId, result: Any = None, *, error: bool = False, at: float | None = None) -> Verdict:
         return self.submit({"kind": "error" if error else "result", "at": at, "id": self._id(id), "text": result})
@@ -117,7 +120,7 @@ class ManagedGuard(Guard):
         try:
             return self._current(lambda: Guard.peek(self, name, args, text=text, calls=calls, at=at))
         except StoreError as error:
-            return self._refusal({"kind": "call", "tool": name}, error)
+            return self.refusal(name, error)
 
     def allowed_tools(self, names: Iterable[str], *, at: float | None = None) -> list[str]:
         names = list(names)
@@ -129,6 +132,16 @@ class ManagedGuard(Guard):
     def snapshot(self) -> dict[str, Any]:
         return self._current(super().snapshot)
 
+    @contextmanager
+    def transaction(self) -> Iterator[dict[str, Any]]:
+        """Internal: what is done inside is stored as one, with the notes that it gives, or else StoreError is raised."""
+        with self._lock:
+            try:
+                with self._holding(backlog.ticket()):
+                    yield self._record.notes
+            finally:
+                self._tell_listeners()
+
     def submit(self, operation: Operation) -> Verdict:
         """Internal: every operation that may change the conversation comes through here."""
         if operation["at"] is None:
@@ -136,9 +149,8 @@ class ManagedGuard(Guard):
         with self._lock:
             ticket = backlog.ticket()
             try:
-                if self._store:
-                    return self._transaction(lambda: self._apply(operation), ticket)
-                return self._without_store(operation)
+                with self._holding(ticket):
+                    return self._apply(operation) if self._store else self._without_store(operation)
             except StoreError as error:
                 if operation["kind"] in ("approve", "deny"):
                     raise
@@ -153,27 +165,35 @@ class ManagedGuard(Guard):
     def _current(self, read: Callable[[], _T]) -> _T:
         with self._lock:
             try:
-                return self._transaction(read, None) if self._store else read()
+                with self._holding(None):
+                    return read()
             finally:
                 self._tell_listeners()
 
     def _apply(self, operation: Operation) -> Verdict:
-        verdict = perform(self, operation)
+        verdict = perform_undoably(self, self._record, operation, self._restored)
         self._note(operation, verdict)
         return verdict
 
     def _has_happened(self, operation: Operation) -> bool:
-        return operation["kind"] in _HAPPENED or (operation["kind"] == "call" and not self._enforcing)
+        if operation["kind"] == "call":
+            return "happened" in operation or not self._enforcing
+        return operation["kind"] in _HAPPENED
 
-    def _transaction(self, work: Callable[[], _T], ticket: str | None) -> _T:
-        assert self._store and self._conversation
-        logged = False
+    @contextmanager
+    def _holding(self, ticket: str | None) -> Iterator[None]:
+        """The conversation, up to date and to ourselves. It is saved afterwards, unless there is no `ticket`."""
+        if self._held or not self._store:
+            yield
+            return
+        assert self._conversation
+        logged, self._held = False, True
         try:
             with self._store.hold(self._conversation) as (stored, save):
                 self._load(stored)
                 record, late = self._record, self._backlog.waiting()
                 self._catch_up(late)
-                answer = work()
+                yield
                 if ticket or late:
                     tickets = [each for each, _ in late] + ([ticket] if ticket else [])
                     record.applied = [*record.applied[-_TICKETS_KEPT:], *tickets]
@@ -186,11 +206,14 @@ class ManagedGuard(Guard):
                 self._loaded = stored
         except BaseException:
             undone, self._entries = [entry["entry"] for entry in self._entries], []
-            if logged:
+            if logged and self._audit:
                 self._note({"kind": "void", "entries": undone}, None)
+                with suppress(StoreError):
+                    self._audit.append([self._entries.pop()])
             raise
+        finally:
+            self._held = False
         self._backlog.clear([each for each, _ in late])
-        return answer
 
     def _load(self, stored: bytes | None) -> None:
         loaded, self._loaded = self._loaded, None  # until the transaction is through, our state is not to be trusted
@@ -224,7 +247,8 @@ class ManagedGuard(Guard):
         if self._audit is None:
             return self._apply(operation)
         approvals = dict(self._state.approvals)
-        trial = judge_call(self, operation, commit=False) if operation["kind"] == "call" and self._enforcing else None
+        refusable = operation["kind"] == "call" and not self._has_happened(operation)
+        trial = judge_call(self, operation, commit=False) if refusable else None
         if trial:
             self._note(operation, trial)
         verdict = trial or self._apply(operation)
@@ -243,8 +267,9 @@ class ManagedGuard(Guard):
         return perform(self, operation) if trial else verdict
 
     def _failed(self, operation: Operation, ticket: str, error: StoreError) -> Verdict:
-        verdict = self._refusal(operation, error)
-        if not self._has_happened(operation):
+        happened = self._has_happened(operation)
+        verdict = self.refusal(operation["tool"] if operation["kind"] == "call" and not happened else None, error)
+        if not happened:
             self._note(operation, verdict)
         elif self._store:
             self._backlog.add(ticket, operation | ({"happened": True} if operation["kind"] == "call" else {}))
@@ -253,11 +278,11 @@ class ManagedGuard(Guard):
                 self._audit.append(self._entries)
         return verdict
 
-    def _refusal(self, operation: Operation, error: StoreError) -> Verdict:
+    def refusal(self, tool: str | None, error: StoreError) -> Verdict:
+        """Internal: the verdict, on a call of `tool` or on anything else, when the store or the log has failed."""
         remedy = "Tell the user: no call can run until it is put right." if self._enforcing else ""
         violation = RuleViolation(error.rule, "error", "block", str(error), "", remedy)
-        refused = operation["kind"] == "call" and self._enforcing
-        summary = f"{operation['tool'][:200]} was not run, because it could not be checked." if refused else ""
+        summary = f"{tool[:200]} was not run, because it could not be checked." if tool and self._enforcing else ""
         return Verdict(not self._enforcing, (violation,), summary=summary)
 
     def _note(self, operation: Operation, verdict: Verdict | None) -> None:
@@ -285,6 +310,8 @@ class ManagedGuard(Guard):
         self._entries.append(self._redaction.apply(entry) if self._redaction else entry)
 
     def _tell_listeners(self) -> None:
+        if self._held:
+            return
         entries, self._entries = self._entries, []
         for entry in entries:
             for listener in self._listeners:

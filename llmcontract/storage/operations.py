@@ -5,11 +5,13 @@ import math
 from typing import Any
 
 from llmcontract.compiler.values import Fault
-from llmcontract.projection.intake import read_text, result_text
+from llmcontract.projection.intake import read_arguments, read_text, result_text
+from llmcontract.runtime.approvals import call_digest
 from llmcontract.runtime.engine import Engine
 from llmcontract.runtime.verdict import ALLOWED, Verdict
 
 Operation = dict[str, Any]  # `kind` and `at`, then what that kind takes
+RESULTS = ("result", "error")
 
 
 def perform(engine: Engine, operation: Operation) -> Verdict:
@@ -25,7 +27,7 @@ def perform(engine: Engine, operation: Operation) -> Verdict:
         return verdict
     if kind == "assistant":
         return Engine.assistant(engine, text, at=at)
-    if kind in ("result", "error"):
+    if kind in RESULTS:
         if calls := engine._state.open.get(operation["id"]):
             operation["tool"] = calls[-1].name
         return Engine.result(engine, operation["id"], text, error=kind == "error", at=at)
@@ -34,7 +36,10 @@ def perform(engine: Engine, operation: Operation) -> Verdict:
     id = operation["approval"]
     answer = {"approve": Engine.approve, "deny": Engine.deny}[kind]
     answer(engine, id, by=operation["by"], reason=operation["reason"])
-    operation["tool"] = next(each.tool for each in engine._state.approvals.values() if each.id == id)
+    approvals = engine._state.approvals
+    digest, operation["tool"] = next((digest, each.tool) for digest, each in approvals.items() if each.id == id)
+    if operation.get("told"):  # the model has heard of this denial already, so its next try may ask again
+        del approvals[digest]
     return ALLOWED
 
 
@@ -42,13 +47,17 @@ def judge_call(engine: Engine, call: Operation, commit: bool) -> Verdict:
     """Notes in `call` whether it only repeats an open one. One that `happened` is counted whatever it breaks."""
     id, again, enforcing = call["id"], call.get("idempotent", False), engine._enforcing
     text: Any = Fault(call["unreadable"]) if "unreadable" in call else call["text"]
-    route, open_before = engine._plan.call(call["tool"]), engine._state.open_count
+    route = engine._plan.call(call["tool"])
+    earlier = engine._state.open.get(id) if again and id is not None else None
+    repeats = (
+        earlier and earlier[-1].digest and earlier[-1].digest == call_digest(route.name, read_arguments(call["args"]))
+    )
     engine._enforcing = enforcing and not call.get("happened")
     try:
         verdict = engine._call(route, call["args"], id, text, call["calls"], call["at"], again, commit)
     finally:
         engine._enforcing = enforcing
-    if commit and again and id is not None and verdict is ALLOWED and engine._state.open_count == open_before:
+    if repeats:
         call["repeat"] = True
     return verdict
 
@@ -56,8 +65,8 @@ def judge_call(engine: Engine, call: Operation, commit: bool) -> Verdict:
 def portable(operation: Operation) -> Operation:
     """As strict JSON that `perform` reads the same way."""
     copy = dict(operation)
-    if "text" in copy and not (copy["text"] is None and copy["kind"] in ("result", "error")):
-        text = (result_text if copy["kind"] in ("result", "error") else read_text)(copy["text"])
+    if "text" in copy and not (copy["text"] is None and copy["kind"] in RESULTS):
+        text = (result_text if copy["kind"] in RESULTS else read_text)(copy["text"])
         copy.update({"text": "", "unreadable": text.message} if isinstance(text, Fault) else {"text": text})
     if "args" in copy:
         copy["args"] = _arguments(copy["args"])

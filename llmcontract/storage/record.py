@@ -19,6 +19,7 @@ class Record:
     written: float = 0.0
     applied: list[str] = field(default_factory=list)  # the latest operations, so that none is applied twice
     notes: dict[str, Any] = field(default_factory=dict)  # what an adapter must keep between processes
+    undo: dict[str, Any] | None = None  # see undo.py
 
     def encode(self) -> bytes:
         fields = {name: getattr(self, name) for name in self.__slots__}
