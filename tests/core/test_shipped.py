@@ -1,0 +1,58 @@
+"""The shipped contracts, and the `test` blocks that they carry."""
+
+import subprocess
+import sys
+
+import pytest
+
+from llmcontract import Contract
+from llmcontract.cli.app import run
+from llmcontract.resources import shipped_contracts
+from llmcontract.selftest import run_tests
+
+
+@pytest.mark.parametrize("name", shipped_contracts())
+def test_its_tests_pass_and_break_every_rule(name):
+    contract = Contract.load(name)
+    outcomes, coverage = run_tests(contract)
+    assert (contract.name, bool(contract.description)) == (name, True)
+    assert [outcome.failure.render() for outcome in outcomes if outcome.failure] == []
+    assert [each.rule.name for each in coverage if not each.broken] == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "code", "shown"),
+    [
+        ("call b breaks p call a call b", 0, "break 1 of 1 rules and take 2 of 3 transitions"),
+        ("call a", 0, "p: never broken, 2 of 3 transitions not taken"),
+        ("call b", 1, "this step breaks `p`"),
+        ("call a breaks p", 1, "this step does not break `p`"),
+        ("call b breaks p result 1", 1, "no open call"),
+    ],
+)
+def test_the_test_command(tmp_path, capsys, steps, code, shown):
+    path = tmp_path / "c.proto"
+    path.write_text(f'event A = call a\nevent B = call b\nprotocol p = precedes(A, B)\ntest "t" {{ {steps} }}')
+    assert run(["test", "-v", str(path)]) == code
+    assert shown in capsys.readouterr().out
+
+
+def test_the_list_command(capsys):
+    assert run(["list"]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(shipped_contracts())
+    assert run(["list", "agent-hygiene"]) == 0
+    assert "max_calls" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"), [(["tset"], "did you mean `test`"), (["list", "playwrite"], "`playwright`")]
+)
+def test_bad_usage_exits_2_with_a_message(capsys, arguments, shown):
+    assert run(arguments) == 2
+    captured = capsys.readouterr()
+    assert shown in captured.err and not captured.out
+
+
+def test_importing_the_package_loads_no_dependency():
+    code = "import sys, llmcontract; print(*{'lark', 'networkx', 'pydantic', 'graphviz', 'msgspec'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
