@@ -17,6 +17,7 @@ _HOMES = {
     ),
     "projection.consent": ("classify", "Reading"),
     "projection.observation": ("Observation",),
+    "storage": ("StoreError",),
     "traces": ("Conversation", "read_conversations"),
 }  # fmt: skip
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from llmcontract.runtime.monitor import Violation as Violation
     from llmcontract.runtime.verdict import RuleViolation as RuleViolation
     from llmcontract.runtime.verdict import Verdict as Verdict
+    from llmcontract.storage import StoreError as StoreError
     from llmcontract.syntax.diagnostics import ContractError as ContractError
     from llmcontract.syntax.diagnostics import ParseError as ParseError
     from llmcontract.traces import Conversation as Conversation

@@ -19,6 +19,7 @@ from llmcontract.syntax.diagnostics import did_you_mean
 from llmcontract.syntax.source import SourceFile
 
 if TYPE_CHECKING:
+    from llmcontract.diagrams import Diagram
     from re import Pattern
 
     from llmcontract.storage.base import Store
@@ -123,6 +124,15 @@ class Contract:
 
         guard = ManagedGuard(self._plan, state, mode == "enforce", classifier, clock, conversation)
         return guard.attach(store, audit, redact, listeners, resumed=snapshot is not None, restart=restart_changed)
+
+    def diagram(self, rule: str | Iterable[str] | None = None, conversation: Any = None) -> Diagram:
+        """A picture of its rules, with the path of `conversation` if one is given. It displays in notebooks."""
+        from llmcontract.diagrams import diagram
+
+        return diagram(self, rule, conversation)
+
+    def _repr_svg_(self) -> str:
+        return self.diagram().svg()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Contract, (self.program, self._classifier)

@@ -59,6 +59,12 @@ class Guard(Engine):
         with self._lock:
             return take(self._plan, self._state, self._conversation)
 
+    @contextmanager
+    def transaction(self) -> Iterator[dict[str, Any]]:
+        """Internal: makes the steps inside one, and gives an adapter's notes, which are kept with the state."""
+        with self._lock:
+            yield self._state.notes
+
     @overload
     def tool(self, function: _Function, /) -> _Function: ...
     @overload

@@ -38,7 +38,8 @@ def run_tests(contract: Contract) -> tuple[list[Outcome], list[Coverage]]:
         settings = json.dumps(test.settings)
         if settings not in variants:
             variants[settings] = Contract(loading.compile_source(contract.program.sources[0], test.settings))
-        run = _Run(variants[settings].guard())
+        variant = variants[settings].only(*test.rules) if test.rules else variants[settings]
+        run = _Run(variant.guard())
         outcomes.append(Outcome(test, next(filter(None, map(run.check, test.steps)), None)))
         broken |= run.broken
         taken.update((step.rule, step.state, step.event, step.target) for step in run.trail)

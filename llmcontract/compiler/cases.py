@@ -25,7 +25,16 @@ def compile_test(test: tree.Test, names: Names, rules: Collection[str], constant
             settings[name] = typed_like(constants[name], name, names.constant(expr))
         except SettingError as error:
             raise mistake(str(error), expr.span) from None
-    return TestCase(test.name.text, settings, tuple(_step(step, names, rules) for step in test.steps), test.name.span)
+    only = _known_rules(test.rules, rules)
+    steps = tuple(_step(step, names, rules) for step in test.steps)
+    return TestCase(test.name.text, only, settings, steps, test.name.span)
+
+
+def _known_rules(named: tuple[tree.Name, ...], rules: Collection[str]) -> tuple[str, ...]:
+    for rule, span in named:
+        if rule not in rules:
+            raise mistake(f"unknown rule `{rule}`", span, did_you_mean(rule, rules))
+    return tuple(rule.text for rule in named)
 
 
 def _step(step: tree.Expectation, names: Names, rules: Collection[str]) -> TestStep:
@@ -40,10 +49,7 @@ def _step(step: tree.Expectation, names: Names, rules: Collection[str]) -> TestS
         options[name] = _value(expr, known[name], names)
         if name == "reading" and options[name] not in READINGS:
             raise mistake("unknown kind of user turn", expr.span, f"there are {', '.join(READINGS)}")
-    for rule, span in step.breaks:
-        if rule not in rules:
-            raise mistake(f"unknown rule `{rule}`", span, did_you_mean(rule, rules))
-    breaks = tuple(rule.text for rule in step.breaks)
+    breaks = _known_rules(step.breaks, rules)
     return TestStep(act.kind, value, act.tool.text if act.tool else None, options, breaks, step.span)
 
 

@@ -83,6 +83,12 @@ def _last(items: Any, count: Any) -> Any:
     return Mentions(tail) if type(items) is Mentions else tail
 
 
+def _zip(first: Any, second: Any) -> list[list[Any]]:
+    if len(expect(first, "list")) != len(expect(second, "list")):
+        raise Fault("the lists differ in length")
+    return [list(pair) for pair in zip(first, second, strict=True)]
+
+
 FUNCTIONS: dict[str, Function] = {
     "has": Function(1, 1),
     "all": Function(1, 1),
@@ -98,6 +104,7 @@ FUNCTIONS: dict[str, Function] = {
     "round": Function(1, 2, round_half_up),
     "keys": Function(1, 1, lambda entries: [thaw(key) for key in expect(entries, "map")]),
     "values": Function(1, 1, lambda entries: list(expect(entries, "map").values())),
+    "zip": Function(2, 2, _zip),
     "last": Function(2, 2, _last),
     "lower": Function(1, 1, lambda text: _text(text).lower()),
     "trim": Function(1, 1, lambda text: _text(text).strip()),

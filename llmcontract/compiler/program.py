@@ -122,6 +122,7 @@ class TestStep(NamedTuple):
 
 class TestCase(NamedTuple):
     name: str
+    rules: tuple[str, ...]  # empty: all
     settings: Mapping[str, Any]
     steps: tuple[TestStep, ...]
     span: Span

@@ -6,7 +6,7 @@ admitted; everything else has already happened, and is always committed. Both st
 
 import time
 from collections.abc import Callable, Iterable
-from threading import Lock
+from threading import RLock
 from typing import Any, NamedTuple
 
 from llmcontract import limits
@@ -57,7 +57,7 @@ class Engine:
     ) -> None:
         self._plan, self._state, self._enforcing = plan, state, enforcing
         self._classifier, self._clock, self._conversation = classifier, clock, conversation
-        self._lock = Lock()
+        self._lock = RLock()
         self._scope = scope = Scope(state.memory.cells)
         scope.reader = mentions
         self._trail: list[Step] | None = None
@@ -103,16 +103,23 @@ class Engine:
         calls: int = 1,
         at: float | None = None,
         idempotent: bool = False,
+        happened: bool = False,
     ) -> Verdict:
         """Checks a call and, if it may run, counts it.
 
         With `idempotent`, a call that is still open under the same id, tool and arguments is not counted again.
+        With `happened`, it has already run: it is counted whatever it breaks, as an observing guard would.
         """
         route = self._plan.calls.get(name) or self._plan.call(name)
         if route.idle and not idempotent and id not in self._state.open:
             return ALLOWED
         with self._lock:
-            return self._call(route, args, id, text, calls, at, idempotent, True)
+            enforcing = self._enforcing
+            try:
+                self._enforcing = enforcing and not happened
+                return self._call(route, args, id, text, calls, at, idempotent, True)
+            finally:
+                self._enforcing = enforcing
 
     def peek(self, name: str, args: Any = None, *, text: str = "", calls: int = 1, at: float | None = None) -> Verdict:
         """What `call` would answer. Changes nothing, and so opens no approval."""

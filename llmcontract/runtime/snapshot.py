@@ -64,6 +64,7 @@ class _Snapshot(Struct, forbid_unknown_fields=True):
     proposal: str
     reading: Literal["confirms", "declines", "requests", "informs", "unclear"] | None
     overflow: str | None
+    notes: dict[str, Any]
 
 
 def take(plan: Plan, state: ConversationState, conversation: str | None) -> dict[str, Any]:
@@ -107,6 +108,7 @@ def take(plan: Plan, state: ConversationState, conversation: str | None) -> dict
         "proposal": state.proposal,
         "reading": state.reading,
         "overflow": state.overflow,
+        "notes": _encode(state.notes),
     }
 
 
@@ -157,6 +159,7 @@ def _state(plan: Plan, saved: _Snapshot, conversation: str | None, restart_chang
         state.approvals = {each.digest: Approval(*msgspec.structs.astuple(each)[1:]) for each in saved.approvals}
     state.proposal = saved.proposal[-limits.PROPOSAL_CHARACTERS :]
     state.reading, state.overflow = saved.reading, saved.overflow
+    state.notes = dict(_decode(saved.notes))
     return state
 
 

@@ -22,8 +22,8 @@ class OpenCall(NamedTuple):
 
 class ConversationState:
     __slots__ = (
-        "approvals", "faults", "instances", "memory", "open", "open_count", "open_size", "overflow", "proposal",
-        "reading",
+        "approvals", "faults", "instances", "memory", "notes", "open", "open_count", "open_size", "overflow",
+        "proposal", "reading",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -33,6 +33,7 @@ class ConversationState:
         self.open: dict[CallId, list[OpenCall]] = {}  # the latest last
         self.open_count = self.open_size = 0
         self.approvals: dict[str, Approval] = {}  # by the digest of their call
+        self.notes: dict[str, Any] = {}  # an adapter's own, such as which messages it has passed on
         self.proposal = ""  # what the assistant has said since the last user turn
         self.reading: str | None = None  # of the last user turn
         self.overflow: str | None = None  # the limit at which something that had happened could not be kept

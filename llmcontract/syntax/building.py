@@ -215,5 +215,5 @@ class _Productions:
     ) -> tree.Expectation:
         return tree.Expectation(act, settings or (), breaks or (), span)
 
-    def test(self, span: Span, name: Name, settings: Settings | None, *steps: tree.Expectation) -> tree.Test:
-        return tree.Test(Name(self._unquote(name), name.span), settings or (), steps, span)
+    def test(self, span: Span, name: Name, rules: Names | None, settings: Settings | None, *steps: tree.Expectation) -> tree.Test:
+        return tree.Test(Name(self._unquote(name), name.span), rules or (), settings or (), steps, span)

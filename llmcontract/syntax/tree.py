@@ -152,6 +152,7 @@ class Expectation(NamedTuple):
 
 class Test(NamedTuple):
     name: Name
+    rules: tuple[Name, ...]
     settings: tuple[Setting, ...]
     steps: tuple[Expectation, ...]
     span: Span
