@@ -21,7 +21,8 @@ BATCH_BYTES = 2**20
 MAX_BAD_RECORDS = 1_000  # in a row
 # A log of messages, frames or spans is read whole, since any of its records may belong to any conversation.
 MAX_WHOLE_LOG_BYTES = 256 * 2**20
-MAX_WHOLE_LOG_RECORDS = 1_000_000
+MAX_WHOLE_LOG_LINES = 1_000_000
+MAX_WHOLE_LOG_ELEMENTS = 100_000  # of a JSON array, whose ends take longer to find than a line's
 
 _PIECE_BYTES = 64  # what a piece costs beyond its data
 _GAVE_UP = f"{MAX_BAD_RECORDS:,} records in a row cannot be read"
@@ -135,10 +136,10 @@ def _whole_log(pieces: Iterable[Piece]) -> list[Piece]:
     for piece in pieces:
         held.append(piece)
         size, count = size + len(piece.data), count + _count(piece)
-        if size > MAX_WHOLE_LOG_BYTES or count > MAX_WHOLE_LOG_RECORDS:
+        if size > MAX_WHOLE_LOG_BYTES or count > MAX_WHOLE_LOG_LINES or len(held) > MAX_WHOLE_LOG_ELEMENTS:
             raise LogError(
                 f"a log of messages, frames or spans is limited to {MAX_WHOLE_LOG_BYTES // 2**20} MB and "
-                f"{MAX_WHOLE_LOG_RECORDS:,} records; split it by conversation"
+                f"{MAX_WHOLE_LOG_LINES:,} lines or {MAX_WHOLE_LOG_ELEMENTS:,} elements; split it by conversation"
             )
     return held
 

@@ -52,6 +52,7 @@ class Framer:
         self._buffer = b""
         self._at = 0
         self._line = 1
+        self._blank = 0  # bytes of white space that were read last
 
     def pieces(self) -> Iterator[Piece]:
         self._fill()
@@ -126,16 +127,18 @@ class Framer:
                 yield from self._elements(decode(key), b"{" + header + b":")
                 streamed = True
             elif key == b'"tasks"' and self._peek() == b"[":  # τ²-bench lists these first, as many as it has runs
-                for _ in self._elements("tasks"):
-                    pass
+                if any(number == MAX_MEMBERS for number, _ in enumerate(self._elements("tasks"))):
+                    raise self._fault(f"there are more than {MAX_MEMBERS:,} tasks, which is the limit")
                 kept.append(key + b":[]")
             else:
                 # Blank lines stand in for the layout between members, so that a fault keeps its line number.
                 kept.append(b"\n" * (self._line - reached) + key + b":" + self._value().data)
                 reached = self._line
                 size += len(kept[-1])
-                if size > MAX_RECORD_BYTES or len(kept) > MAX_MEMBERS:
+                if size > MAX_RECORD_BYTES:
                     raise self._fault(str(too_large()), line)
+                if len(kept) > MAX_MEMBERS:
+                    raise self._fault(f"an object has more than {MAX_MEMBERS:,} fields, which is the limit", line)
         self._at += 1
         rest = b"{" + b",".join(kept) + b"}"
         if not streamed or self._holds_conversations(decode(rest)):
@@ -234,6 +237,9 @@ class Framer:
         if held > MAX_RECORD_BYTES:
             raise self._fault(str(too_large()))
         more = self._stream.read(max(BLOCK_BYTES, min(held, MAX_RECORD_BYTES + 1 - held)))
+        self._blank = self._blank + len(more) if more.isspace() else 0
+        if self._blank > MAX_RECORD_BYTES:
+            raise self._fault(f"white space runs on for more than {MAX_RECORD_BYTES // 2**20} MB, which is the limit")
         if more:
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)

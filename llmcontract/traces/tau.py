@@ -51,7 +51,7 @@ def _read_messages(messages: Any, transcript: Transcript) -> None:
     for transcript.position, message in enumerate(messages):
         if "timestamp" in message:
             transcript.at = seconds(message["timestamp"]) or transcript.at
-        role, text = message["role"], message.get("content")
+        role, text = chat.role_of(message["role"]), message.get("content")
         if role == "tool":
             for result in message.get("tool_messages") or [message]:
                 _read_result(result, transcript)

@@ -13,7 +13,8 @@ from llmcontract.traces.reader import PartFormat, RecordFormat
 from llmcontract.traces.values import SHAPE_ERRORS, Json, explain, first, name_of, scalars, unquoted
 
 MAX_WRAPPER_DEPTH = 12
-_SAMPLED = 20  # elements of a list that decide whether it is a list of parts
+_SAMPLED = 20  # first elements of a list that are opened as envelopes
+_SEARCHED = 1_000  # first elements of a list that must show a conversation, or it is other data
 
 _REQUESTS = ("request", "input", "inputs", "prompt", "contents", "body", "params", "responses_create_params", "kwargs")
 _RESPONSES = ("response", "output", "outputs", "completion", "result", "reply", "answer", "new_items", "new_messages")
@@ -96,6 +97,8 @@ class Finder:
             if isinstance(entry, PartFormat) and entry.is_whole(item) and not holding:
                 return [Found(entry, items, path, parent, {})]  # traces of one session belong together
             holding = holding or bool(found[-1])
+            if index >= _SEARCHED and not holding:
+                return []
             if index < _SAMPLED and not holding:
                 entry = entry or next(filter(None, map(self.format_of, _enveloped(item))), None)
             if isinstance(entry, PartFormat) and not holding:
