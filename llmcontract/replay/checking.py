@@ -111,9 +111,9 @@ class _Paths:
         if violation.kind == "unfinished":  # no step says which instance it is, unless there is just one
             instances = self._steps.get(violation.rule, {})
             steps = next(iter(instances.values())) if len(instances) == 1 else []
-        *earlier, last = steps[-MAX_PATH_STEPS:] or [None]
         # Earlier violations moved nothing, and have findings of their own.
-        return (*(step for step in earlier if step and step.target is not None), last) if last else ()
+        moves = [step for step in steps[-MAX_PATH_STEPS:] if step.target is not None]
+        return tuple(moves if violation.kind == "unfinished" else moves + steps[-1:])
 
 
 def _finding(violation: RuleViolation, position: int, seen: Observation | None, path: tuple[Step, ...]) -> Finding:
