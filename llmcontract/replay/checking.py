@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from llmcontract.compiler.values import show
 from llmcontract.projection.events import candidates
 from llmcontract.projection.observation import Observation
 from llmcontract.replay.gaps import Gap, Gaps
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from llmcontract.contract import Contract
 
 MAX_PATH_STEPS = 200  # of the path kept with a finding; the latest stay
+MAX_PATHS = 200  # of one rule in one conversation, which is more than any report shows
 _STRICTNESS = {"warn": 0, "ask": 1, "block": 2}
 _TOOLS_KEPT = 10_000
 
@@ -99,6 +102,7 @@ class _Paths:
         self._trail = trail
         self._steps: dict[str, dict[Any, list[Step]]] = {}
         self._last_broken: dict[str, list[Step]] = {}
+        self._given: Counter[str] = Counter()
 
     def to(self, violation: RuleViolation) -> tuple[Step, ...]:
         for step in self._trail:
@@ -107,10 +111,14 @@ class _Paths:
             if step.target is None:
                 self._last_broken[step.rule] = steps
         self._trail.clear()
+        self._given[violation.rule] += 1
+        if self._given[violation.rule] > MAX_PATHS:
+            return ()
         steps = self._last_broken.get(violation.rule, [])
-        if violation.kind == "unfinished":  # no step says which instance it is, unless there is just one
+        if violation.kind == "unfinished":  # no step marks the instance, but the reason ends with its key
             instances = self._steps.get(violation.rule, {})
-            steps = next(iter(instances.values())) if len(instances) == 1 else []
+            named = [key for key in instances if len(instances) == 1 or violation.reason.endswith(f" = {show(key)}")]
+            steps = instances[named[0]] if len(named) == 1 else []
         # Earlier violations moved nothing, and have findings of their own.
         moves = [step for step in steps[-MAX_PATH_STEPS:] if step.target is not None]
         return tuple(moves if violation.kind == "unfinished" else moves + steps[-1:])

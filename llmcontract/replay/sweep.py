@@ -3,7 +3,7 @@
 import pickle
 import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ def sweep(
     scheduler: str | None = None,
     detailed: Callable[[], bool] = lambda: False,
     advance: Callable[[int, int], None] = lambda size, items: None,
-) -> Iterator[Item]:
+) -> Generator[Item, None, None]:
     """`detailed` is asked before each batch. `advance` is told the bytes and items of each that is done."""
     offset = 0
     with _workers(checker, jobs, scheduler) as workers:

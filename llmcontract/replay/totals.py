@@ -88,7 +88,13 @@ class Totals:
         self._matched: set[str] = set()
         self._fields = {"file", "format"}
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, item: Outcome | LogError) -> None:
+        if isinstance(item, LogError):
+            self._add_error(item)
+        else:
+            self._add_outcome(item)
+
+    def _add_outcome(self, outcome: Outcome) -> None:
         self.all.add(outcome)
         self.calls += outcome.calls
         self.files += outcome.file != self._file
@@ -108,7 +114,7 @@ class Totals:
             if len(self._fields) < _FIELDS_KEPT:
                 self._fields.update(outcome.meta)
 
-    def add_error(self, error: LogError) -> None:
+    def _add_error(self, error: LogError) -> None:
         self.error_count += 1
         if len(self.errors) < MAX_ERRORS_KEPT:
             self.errors.append(str(error))

@@ -34,11 +34,10 @@ def fill(
     """Writes a whole report, and leaves the counts in its `totals`."""
     report.begin()
     for item in items:
+        report.totals.add(item)
         if isinstance(item, LogError):
-            report.totals.add_error(item)
             report.add_error(item)
             on_error(item)
         else:
-            report.totals.add(item)
             report.add(item)
     report.end()

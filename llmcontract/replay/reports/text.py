@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from llmcontract.replay.outcome import NEWLY_ALLOWED, Finding, Outcome
 from llmcontract.replay.reports import wording
-from llmcontract.replay.reports.base import Report
+from llmcontract.replay.reports.base import Report, Style
 from llmcontract.replay.reports.wording import Line, Table, one_line
 
 MAX_FINDINGS_SHOWN = 50  # of one conversation
@@ -23,58 +23,69 @@ class TextReport(Report):
     shows_groups = True
 
     def add(self, outcome: Outcome) -> None:
-        if not outcome.findings or not self.wants_details():
-            return
-        self.detailed += 1
-        traits = "".join(f" · {trait}" for trait in wording.traits(outcome))
-        lines = [self._paint(wording.title(outcome), bold=True) + self._paint(traits, dim=True), ""]
-        for line in wording.excerpt(outcome, MAX_FINDINGS_SHOWN):
-            lines += self._observation(line)
-            for finding in line.findings:
-                lines += self._finding(finding)
-        if len(outcome.findings) > MAX_FINDINGS_SHOWN:
-            lines.append(f"  and {len(outcome.findings) - MAX_FINDINGS_SHOWN:,} more, which --format jsonl lists")
-        self.write("\n".join(lines) + "\n\n")
+        if outcome.findings and self.wants_details():
+            self.detailed += 1
+            self.write(_Pen(self.style).conversation(outcome) + "\n\n")
 
     def end(self) -> None:
-        totals = self.totals
-        blocks = [self._paint(one_line(totals.program.name), bold=True) + f" on {wording.scope(totals)}"]
+        totals, pen = self.totals, _Pen(self.style)
+        blocks = [pen.paint(one_line(totals.program.name), bold=True) + f" on {wording.scope(totals)}"]
         if len(table := wording.rule_table(totals)) > 1:
             blocks.append(layout(table, self.style.width, self.style.colour))
         if totals.by is not None and totals.groups:
             blocks.append(layout(wording.group_table(totals), self.style.width, self.style.colour))
         notes = [wording.rules_held(totals), wording.reward_sentence(totals)]
         notes.append(wording.omission(totals, self.detailed) if self.most_details else None)
-        lines = [self._fill(note) for note in notes if note]
+        lines = [pen.fill(note) for note in notes if note]
         caveats = wording.caveats(totals)
-        lines += [self._paint(self._fill(caveat), fg="yellow") for caveat in caveats]
+        lines += [pen.paint(pen.fill(caveat), fg="yellow") for caveat in caveats]
         colour = "red" if totals.with_findings else "yellow" if caveats else "green"
-        lines.append(self._paint(wording.conclusion(totals), fg=colour, bold=True))
+        lines.append(pen.paint(wording.conclusion(totals), fg=colour, bold=True))
         self.write("\n\n".join([*blocks, "\n".join(lines)]) + "\n")
+
+
+def plain_text(outcome: Outcome) -> str:
+    """One conversation's findings in context, for other reports to quote."""
+    return _Pen(Style()).conversation(outcome)
+
+
+class _Pen:
+    def __init__(self, style: Style) -> None:
+        self.style = style
+
+    def conversation(self, outcome: Outcome) -> str:
+        traits = "".join(f" · {trait}" for trait in wording.traits(outcome))
+        lines = [self.paint(wording.title(outcome), bold=True) + self.paint(traits, dim=True), ""]
+        for line in wording.excerpt(outcome, MAX_FINDINGS_SHOWN):
+            lines += self._observation(line)
+            for finding in line.findings:
+                lines += self._finding(finding)
+        if len(outcome.findings) > MAX_FINDINGS_SHOWN:
+            lines.append(f"  and {len(outcome.findings) - MAX_FINDINGS_SHOWN:,} more, which --format jsonl lists")
+        return "\n".join(lines)
 
     def _observation(self, line: Line) -> Iterator[str]:
         seen = line.seen
         if line.skipped:
-            yield self._paint(f"{'⋮':>6}", dim=True)
+            yield self.paint(f"{'⋮':>6}", dim=True)
         number, speaker = (str(seen.message_index), seen.source) if seen else ("", "finish")
         room = 1 if speaker in ("result", "error") and not line.findings else 3
         text = wording.content(seen) if seen else "The conversation ends."
         first, *rest = self._wrap(text, room, keep_end=speaker == "assistant") or [""]
-        mark = self._paint("✗", fg="red", bold=True) if line.findings else " "
+        mark = self.paint("✗", fg="red", bold=True) if line.findings else " "
         head = (
-            f"{mark}{self._paint(f'{number:>5}', dim=True)}  {self._paint(f'{speaker:<11}', fg=_SPEAKERS.get(speaker))}"
+            f"{mark}{self.paint(f'{number:>5}', dim=True)}  {self.paint(f'{speaker:<11}', fg=_SPEAKERS.get(speaker))}"
         )
         look: dict[str, Any] = {"bold": True} if line.findings else {"dim": True} if speaker == "result" else {}
-        yield head + self._paint(first, **look)
-        yield from (" " * _MARGIN + self._paint(part, **look) for part in rest)
+        yield head + self.paint(first, **look)
+        yield from (" " * _MARGIN + self.paint(part, **look) for part in rest)
 
     def _finding(self, finding: Finding) -> Iterator[str]:
         colour = "green" if finding.change == NEWLY_ALLOWED else "yellow" if finding.action == "warn" else "red"
-        tags = "".join(f" [{tag}]" for tag in wording.tags(finding))
-        head = f"{finding.rule}{tags}" + (f": {finding.sentence}" if finding.sentence else "")
-        bar = " " * (_MARGIN - 2) + self._paint("┃ ", fg=colour)
-        yield from (bar + self._paint(part, fg=colour, bold=True) for part in self._wrap(head, 4))
-        yield from (bar + self._paint(part, fg=colour) for part in self._wrap(finding.reason, 8))
+        head = wording.heading(finding) + (f": {finding.sentence}" if finding.sentence else "")
+        bar = " " * (_MARGIN - 2) + self.paint("┃ ", fg=colour)
+        yield from (bar + self.paint(part, fg=colour, bold=True) for part in self._wrap(head, 4))
+        yield from (bar + self.paint(part, fg=colour) for part in self._wrap(finding.reason, 8))
 
     def _wrap(self, text: str, lines: int, keep_end: bool = False) -> list[str]:
         """`keep_end` is for what the assistant says, where the question comes last."""
@@ -85,10 +96,10 @@ class TextReport(Report):
         text = one_line(text, room)
         return [text] if len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
 
-    def _fill(self, text: str) -> str:
+    def fill(self, text: str) -> str:
         return textwrap.fill(text, self.style.width, break_on_hyphens=False, break_long_words=False)
 
-    def _paint(self, text: str, **look: Any) -> str:
+    def paint(self, text: str, **look: Any) -> str:
         return click.style(text, **look) if self.style.colour and text and look else text
 
 

@@ -1,6 +1,7 @@
 """The sentences, tables and excerpts that the reports for people share."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,8 +33,15 @@ def plural(count: int, noun: str) -> str:
 
 
 def title(outcome: Outcome) -> str:
-    name = "" if outcome.id == str(outcome.index) else f" ({one_line(outcome.id, 60)})"
-    return f"{one_line(outcome.file)}, conversation {outcome.index}{name}"
+    return f"{one_line(outcome.file)}, conversation {outcome.index}{own_id(outcome)}"
+
+
+def own_id(outcome: Outcome) -> str:
+    return "" if outcome.id == str(outcome.index) else f" ({one_line(outcome.id, 60)})"
+
+
+def not_checkable(outcome: Outcome) -> list[str]:
+    return [f"{rule} is not checkable: the log has no {describe(lacks)}." for rule, lacks in outcome.unchecked.items()]
 
 
 def traits(outcome: Outcome) -> list[str]:
@@ -54,6 +62,14 @@ def tags(finding: Finding) -> list[str]:
     return [tag for tag in (finding.change, action, "refused at the time" if finding.refused else None) if tag]
 
 
+def summary(finding: Finding) -> str:
+    return one_line(f"{heading(finding)}: {finding.reason}", 1_000)
+
+
+def heading(finding: Finding) -> str:
+    return finding.rule + "".join(f" [{tag}]" for tag in tags(finding))
+
+
 def content(seen: Observation) -> str:
     if seen.source != "call":
         return seen.text
@@ -62,11 +78,21 @@ def content(seen: Observation) -> str:
     return f"{seen.tool} {json.dumps(seen.args, ensure_ascii=False, default=str)}"
 
 
+def some_findings(outcome: Outcome, most: int) -> list[Finding]:
+    """In order. The rules take turns, so that one which is broken often does not crowd out the rest."""
+    counts: Counter[str] = Counter()
+    turns = []
+    for number, finding in enumerate(outcome.findings):
+        counts[finding.rule] += 1
+        turns.append((counts[finding.rule], number))
+    return [outcome.findings[number] for number in sorted(number for _, number in sorted(turns)[:most])]
+
+
 def excerpt(outcome: Outcome, most: int, before: int = _BEFORE, after: int = _AFTER) -> Iterator[Line]:
-    """The first `most` findings among their neighbours, each with the user's last turn and what it answered."""
+    """At most `most` findings among their neighbours, each with the user's last turn and what it answered."""
     observations = outcome.observations or []
     found: dict[int, list[Finding]] = {}
-    for finding in outcome.findings[:most]:
+    for finding in some_findings(outcome, most):
         found.setdefault(finding.position, []).append(finding)
     shown = set(found)
     for position in found:
