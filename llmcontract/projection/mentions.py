@@ -86,8 +86,9 @@ def mentions(text: str, value: Value) -> bool:
         if _stands_alone(text, literal, is_id):
             return True
         for _ in range(MAX_NEAR_MISSES):
-            runs_on = needle is needles[0] and text[at + len(needle) : at + len(needle) + 1] in _NONZERO
-            if not runs_on and not keys.isdisjoint(_read_at(text, at, needle, len(literal))):
+            if not (needle is needles[0] and _runs_on(text, at, needle, literal)) and not keys.isdisjoint(
+                _read_at(text, at, needle, len(literal))
+            ):
                 return True
             at = text.find(needle, at + len(needle))
             if at < 0:
@@ -186,12 +187,21 @@ def _stands_alone(text: str, literal: str, is_id: bool) -> bool:
     return after[0] in _CLOSERS and (is_id or not after.lower().startswith((" thousand", " million", " billion")))
 
 
+def _runs_on(text: str, at: int, needle: str, literal: str) -> bool:
+    """Whether the needle is plainly inside other digits, which saves reading the place."""
+    if text[at + len(needle) : at + len(needle) + 1] in _NONZERO:
+        return True
+    is_whole_number = literal == needle or (len(needle) < 3 and literal[4:5] == "-")  # or the day of a date
+    return is_whole_number and text[at - 1 : at] in _NONZERO
+
+
 def _read_at(text: str, at: int, needle: str, length: int) -> Sequence[Value]:
     """The values of the token in which the needle was found."""
     if needle in _MONEY_WORDS:
         at -= 2  # an amount in words ends before its currency
     earliest = max(at - 5 * _WINDOW, 0)
-    start = text.rfind(" ", earliest, max(at - _WINDOW, 0)) + 1 or earliest
+    lead = _WINDOW if needle in _MONEY_WORDS else _WINDOW // 2 if len(needle) > 2 else _WINDOW // 3
+    start = text.rfind(" ", earliest, max(at - lead, 0)) + 1 or earliest
     before, after = _unescaped(text[start:at]), _unescaped(text[at : at + length + _WINDOW])
     for token in _pattern(_TOKEN).finditer(before + after):
         if token.end() > len(before):

@@ -1,14 +1,29 @@
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from reply_tables import cases
 
 from llmcontract.projection.consent import KINDS, classify, proposal_words, reply_words
 from llmcontract.projection.consent.classifier import MAX_TURN_CHARS
 from llmcontract.projection.consent.lexicon import expand
 
 PROPOSAL = "I'll cancel order 5512 and refund $40. Shall I go ahead?"
-TABLE = list(cases("replies.txt"))
+ENDS_AGREEMENT = ("declines", "requests", "unclear")
+
+
+def read_table():
+    """Gives what the assistant said, the reply, and the kinds that would be right."""
+    proposal = ""
+    for line in Path(__file__).with_name("replies.txt").read_text(encoding="utf-8").splitlines():
+        if line.startswith(">"):
+            proposal = line[1:].strip().replace("\\n", "\n")
+        elif line and not line.startswith("#"):
+            kind, replies = line.split(": ", 1)
+            for reply in replies.split(" | "):
+                yield proposal, reply.replace("\\n", "\n"), ENDS_AGREEMENT if kind == "not" else (kind,)
+
+
+TABLE = list(read_table())
 
 
 @pytest.mark.parametrize(("proposal", "reply", "kinds"), TABLE, ids=[reply[:40] for _, reply, _ in TABLE])

@@ -1,5 +1,7 @@
 """Decides which of the five kinds a turn is: first whether it agrees, and failing that what else it does."""
 
+from typing import NamedTuple
+
 from llmcontract.projection.consent import agreement, refusal, reply, spoilers
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
@@ -11,10 +13,12 @@ MAX_TURN_CHARS = 8_000  # a longer turn is a pasted document, in which a "yes" m
 
 _DOUBTS = (said.HEDGE, said.IF, said.FOREIGN, said.INSTEAD, said.SHRUG)
 _MAY_REQUEST = frozenset({said.WANT, said.CAN_YOU, said.ACTION, said.UNDO, said.PICK, said.USE, said.GO})
-_MORE_THAN_AN_ANSWER = frozenset({said.NOT, said.HALT, said.FIRST, said.OBJECT})
+_MORE_THAN_AN_ANSWER = frozenset({said.NOT, said.HALT, said.FIRST, said.OBJECT, said.WHEN, said.BUT})
 _PREAMBLE = reply.SAYS_NOTHING_MORE | {said.CAN_YOU}
 _ANSWERS_NOTHING = reply.SAYS_NOTHING_MORE | {said.HEARD}
 _ENGLISH = frozenset({said.LINK, said.SUBJECT, said.PREPOSITION, said.PLAIN, said.MEANS, said.USE, said.HARMLESS})
+_ECHOES = VERBS | {said.HALT, said.PLEASE, said.WANT, said.LINK}
+_BEFORE_THE_VERB = frozenset({said.PLEASE, said.FILLER, said.ALSO, said.THEN, said.WANT})
 _SHORT_COMMAND = 10  # tokens: "send it" agrees with no word of agreement
 
 
@@ -33,7 +37,7 @@ def classify(text: str, proposal: str = "") -> Reading:
             cues = dict(tokens)
         if words := refusal.find(tokens, context):
             return Reading(DECLINES, words)
-    may_agree = len(tokens) <= _SHORT_COMMAND or not AGREEMENT.isdisjoint(cues)
+    may_agree = not AGREEMENT.isdisjoint(cues) or (len(tokens) <= _SHORT_COMMAND and not _ECHOES.isdisjoint(cues))
     if may_agree and proposal and (reading := _as_agreement(tokens, cues, context)):
         return reading
     if not _MAY_REQUEST.isdisjoint(cues) and (reading := _as_request(tokens, cues, context)):
@@ -79,51 +83,50 @@ def _offers_several(proposal: Proposal) -> bool:
 def _as_request(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
     """A request; or None, if the turn asks for nothing beyond what the assistant's question invited."""
     supplied = ""
-    for place, (cue, words) in enumerate(tokens):
-        if cue not in _MAY_REQUEST:
-            continue
-        if cue is said.PICK:
-            if said.MEANS in cues:
-                supplied = words
-            elif said.ASKS not in cues or QUERY not in cues or opens_clause(tokens, place):
-                return _unless_in_doubt(words, cues)
-        elif cue is said.WANT or cue is said.CAN_YOU:
-            wanted = next(token for token in tokens[place + 1 :] if token[0] not in _BEFORE_THE_VERB)
-            if wanted[0] is said.USE or (wanted[0] is said.GO and cue is said.WANT):
-                supplied = wanted[1]
-            elif wanted[0] in VERBS or wanted[0] is said.GO:
-                return _unless_in_doubt(f"{words} {wanted[1]}", cues)
-            elif wanted[0] is not said.LOOK and not words.endswith(("ll", " can", " may", " should", " i")):
-                if said.MEANS not in cues:
-                    return _unless_in_doubt(words, cues)
-                supplied = words
-        elif opens_clause(tokens, place) and _is_command(tokens, place):
-            if cue is said.USE or cue is said.GO or (is_bare_command(tokens, place) and proposal.proposes(words)):
-                supplied = words
-            elif said.MEANS in cues and words in ("charge", "refund", "pay", "put", "apply", "process"):
-                supplied = words
-            else:
-                return _unless_in_doubt(words, cues)
+    for place, (cue, _) in enumerate(tokens):
+        if cue in _MAY_REQUEST and (wish := _wish(tokens, place, cues, proposal)):
+            if not wish.could_be_an_answer:
+                return _unless_in_doubt(wish.words, cues)
+            supplied = wish.words
     if not supplied:
         return None
-    gives_detail = said.MEANS in cues or WORD in cues or said.USE in cues
-    if gives_detail and said.INSTEAD not in cues and proposal.asks_something():
-        if said.MEANS in cues or not _offers_several(proposal):
-            return None
+    gives_detail = (said.MEANS in cues or WORD in cues or said.USE in cues) and said.INSTEAD not in cues
+    if gives_detail and proposal.asks_something() and (said.MEANS in cues or not _offers_several(proposal)):
+        return None
     return _unless_in_doubt(supplied, cues)
 
 
-_BEFORE_THE_VERB = frozenset({said.PLEASE, said.FILLER, said.ALSO, said.THEN, said.WANT})
+class _Wish(NamedTuple):
+    words: str
+    could_be_an_answer: bool  # "use my Visa" is worded as a request, but may only say which card
 
 
-def _is_command(tokens: list[Token], place: int) -> bool:
+def _wish(tokens: list[Token], place: int, cues: dict[str, str], proposal: Proposal) -> _Wish | None:
+    """What the user asks for with the token at this place, if anything."""
+    cue, words = tokens[place]
+    about_payment = said.MEANS in cues
+    if cue is said.PICK:
+        only_enquires = said.ASKS in cues and QUERY in cues and not opens_clause(tokens, place)
+        return None if only_enquires else _Wish(words, about_payment)
+    if cue is said.WANT or cue is said.CAN_YOU:
+        wanted, verb = next(token for token in tokens[place + 1 :] if token[0] not in _BEFORE_THE_VERB)
+        if wanted is said.USE or wanted is said.GO or wanted in VERBS:
+            return _Wish(f"{words} {verb}", wanted is said.USE or (wanted is said.GO and cue is said.WANT))
+        is_own_plan = words.endswith(("ll", " can", " may", " should", " i"))  # "I'll call back"
+        return None if wanted is said.LOOK or is_own_plan else _Wish(words, about_payment)
+    if not opens_clause(tokens, place) or _is_a_noun(tokens, place):
+        return None
+    if cue not in VERBS or (about_payment and words in said.PAYING):
+        return _Wish(words, True)
+    return _Wish(words, is_bare_command(tokens, place) and proposal.proposes(words))
+
+
+def _is_a_noun(tokens: list[Token], place: int) -> bool:
     """Many verbs are nouns too: "Order 123", "Change of plans", "Email is mia@example.com"."""
-    words, following = tokens[place][1], tokens[place + 1]
-    if following[1] in ("of", "is", "was", "id", "number", "address", "name") or (
-        place and tokens[place - 1][0] is said.THAT
-    ):
-        return False
-    return not (words in ("order", "email", "return", "text", "file") and following[0] in (WORD, PAUSE))
+    following_cue, following = tokens[place + 1]
+    if following in said.AFTER_A_NOUN or (place and tokens[place - 1][0] is said.THAT):
+        return True
+    return tokens[place][1] in said.OFTEN_NOUNS and following_cue in (WORD, PAUSE)
 
 
 def _unless_in_doubt(words: str, cues: dict[str, str]) -> Reading:
@@ -166,6 +169,8 @@ def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Rea
         if (cue is said.NOT and tokens[place + 1][1] in said.WILLING) or words == "wait":
             return Reading(UNCLEAR, words)
         if cue is said.FIRST and said.MEANS not in cues:
+            return Reading(UNCLEAR, words)
+        if (cue is said.WHEN and place and opens_clause(tokens, place)) or words == "except":
             return Reading(UNCLEAR, words)
         if cue is said.OBJECT and not proposal.has("reason") and not proposal.has_phrase("why"):
             return Reading(UNCLEAR, words)

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 from llmcontract.projection.consent import proposal_words as said
 from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Lexicon, Token, expand, split, straighten
-from llmcontract.projection.consent.reply_words import ACTIONS, SYNONYMS, UNDOINGS
+from llmcontract.projection.consent.reply_words import ACTIONS, NUMBERS, SYNONYMS, UNDOINGS
 
 MAX_PROPOSAL_CHARS = 64 * 1024  # only the end of a longer one is read
 
@@ -49,17 +49,18 @@ class Proposal:
     """What the assistant said. It is read only when the meaning of a reply depends on it."""
 
     def __init__(self, text: str) -> None:
-        self._said = text
+        self._said = text[-MAX_PROPOSAL_CHARS:]
 
     @cached_property
     def text(self) -> str:
-        text = self._said[-MAX_PROPOSAL_CHARS:]
-        return text if text.isascii() else straighten(text)
+        return self._said if self._said.isascii() else straighten(self._said)
 
     def does(self, act: str) -> bool:
-        if act is CONSENT and _holds(self._said, said.PLAINLY_SEEKS):
-            return True
-        return act in self._acts
+        return (act is CONSENT and self._plainly_seeks_consent()) or act in self._acts
+
+    def _plainly_seeks_consent(self) -> bool:
+        _, offer, rest = self._said.rpartition(said.PLAINLY_OFFERS)
+        return (bool(offer) and " or " not in rest) or _holds(self._said, said.PLAINLY_SEEKS)
 
     def asks_something(self) -> bool:
         """Whether there is a question that a detail could answer."""
@@ -100,7 +101,7 @@ class Proposal:
 
     def gave_something_else_than(self, word: str) -> bool:
         """Whether the word is a figure, a file or an address, and the assistant gave others of its kind but not it."""
-        figure = word.lstrip("$€£").removesuffix("am").removesuffix("pm")
+        figure = NUMBERS.get(word, word).lstrip("$€£").removesuffix("am").removesuffix("pm")
         if len(figure) < 10 and figure.replace(",", "").replace(".", "").replace(":", "").isdigit():
             return bool(self._figures) and not self._figures.issuperset(_figures(figure))
         mark = next((mark for mark in "@/." if mark in word.strip("./")), "")
@@ -108,7 +109,7 @@ class Proposal:
 
     @cached_property
     def _figures(self) -> set[str]:
-        return _figures(self.text)
+        return _figures(self.text) | {figure for word, figure in NUMBERS.items() if self.has_phrase(word)}
 
     @cached_property
     def _words(self) -> str:
@@ -140,9 +141,7 @@ class Proposal:
             acts = [FACT if self._is_about_the_user() else CONSENT if is_question else INTENT]
         elif is_question and not acts:
             acts = [_yes_or_no(tokens, cues)]
-        if said.DONE in cues and said.INTENDS not in cues:
-            acts.append(REPORT)
-        elif said.UNABLE in cues and said.INTENDS not in cues:
+        if (said.DONE in cues or said.UNABLE in cues) and said.INTENDS not in cues:
             acts.append(REPORT)
         elif said.INTENDS in cues or _opens_with_action(tokens[0][1]):
             acts.append(INTENT)
@@ -161,7 +160,7 @@ class Proposal:
 
 
 def _holds(text: str, phrases: tuple[str, ...]) -> bool:
-    return any(map(text[-MAX_PROPOSAL_CHARS:].__contains__, phrases))
+    return any(map(text.__contains__, phrases))
 
 
 def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:
@@ -183,13 +182,20 @@ def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:
         elif cue == said.CHOOSE:
             acts.append(CHOICE if not acts else EITHER)
             ruled = True
-        elif cue == said.NEEDS or (cue == said.WH and (is_question or before == "let me know")):
-            is_relative = cue == said.WH and words == "which" and before == ","
-            if not is_relative:
-                acts.append(CHOICE if words.endswith("which") and "payment" not in _next(tokens, place) else detail)
-                ruled = True
+        elif cue == said.NEEDS or (cue == said.WH and _is_interrogative(words, before, is_question)):
+            acts.append(CHOICE if words.endswith("which") and "payment" not in _next(tokens, place) else detail)
+            ruled = True
         before = words
     return acts
+
+
+def _is_interrogative(word: str, before: str, is_question: bool) -> bool:
+    """Tells "when do you leave?" from "I'll lock up when you leave, OK?"."""
+    if before == "let me know":
+        return True
+    if word == "which" and before == ",":
+        return False
+    return is_question and (before in said.BEFORE_A_QUESTION_WORD or word in ("what", "what's", "how", "why"))
 
 
 def _next(tokens: list[Token], place: int) -> list[str]:
@@ -210,7 +216,7 @@ def _offer(tokens: list[Token]) -> str:
 
 def _yes_or_no(tokens: list[Token], cues: dict[str, str]) -> str:
     """A question that is not about a fact puts an action forward: "Merge it now?", "Does 3pm work?"."""
-    if said.APPROVAL in cues and not (tokens[0][1] in ("did", "was", "were", "has", "have")):
+    if said.APPROVAL in cues and tokens[0][1] not in ("did", "was", "were", "has", "have"):
         return CONSENT
     last_clause = max((place for place, (cue, _) in enumerate(tokens[:-2]) if cue == PAUSE), default=-1) + 1
     if said.FACT in (tokens[0][0], tokens[last_clause][0]):

@@ -66,7 +66,7 @@ def _refusals(tokens: list[Token], proposal: Proposal) -> Iterator[tuple[int, st
             words = _negated(tokens, place)
             refuses = bool(words)
         elif not opens_clause(tokens, place):
-            refuses = False
+            refuses = cue is said.NO and len(tokens) == 3 and place == 1  # "God no"
         elif cue is said.NO:
             refuses = following[0] in _AFTER_NO
         elif cue is said.HALT:
@@ -87,7 +87,7 @@ def _halts(words: str, following: str, proposal: Proposal) -> bool:
 def _backs_out(tokens: list[Token], place: int, proposal: Proposal) -> bool:
     """A lone "cancel" is a button that means no. "Cancel it" means no unless cancelling is what was proposed."""
     verb, following = tokens[place][1], tokens[place + 1][1]
-    if len(tokens) == 2 or (verb, following) == ("cancel", "that") and is_bare_command(tokens, place):
+    if len(tokens) == 2 or ((verb, following) == ("cancel", "that") and is_bare_command(tokens, place)):
         return verb == "cancel" or not proposal.proposes(verb)
     return is_bare_command(tokens, place) and not proposal.proposes(verb) and proposal.does(CONSENT)
 

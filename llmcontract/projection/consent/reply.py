@@ -25,7 +25,10 @@ LONG_TURN = 56  # and one this long has several
 
 QUOTED = "quoted"  # stands in for a quotation
 _QUOTATION = r"""(?ms)```.*?(?:```|\Z)|~~[^~\n]*~~|^[ ]{0,3}>[^\n]*|"[^"\n]*"|(?<!\w)'[^'\n]{1,200}'(?!\w)"""
-_SPEAKER = r"^(?!(?i:answer|reply|response|confirm|decision|yes|ok|sure|fine))(?:[A-Z][a-z]+|[\w ]*\bfrom \w+): (?=\W*(?i:ye|ok|go|sure|appr))"
+_SPEAKER = (
+    r"(?i)^\W*(?!answer|reply|response|confirm|decision|final|yes|ok|sure|fine)"
+    r"(?:[a-z]+|[\w ]*\bfrom \w+): (?=\W*(?:ye|ok|go|sure|appr))"
+)
 _PASTED_LINE = 80  # characters, as in "Bo: yes, go ahead"
 _WRAPPING = " \t\r\n\"'`*.!"
 

@@ -4,6 +4,8 @@ A longer phrase overrides the words inside it: `no problem` is courtesy although
 sets no condition. No phrase may stand under two cues.
 """
 
+from llmcontract.projection.consent.lexicon import expand
+
 # Agreement, from the plainest to the most easily meant otherwise.
 YES = "yes"  # agrees whatever follows it
 GO = "go"  # tells the assistant to act, and may go on to say how
@@ -56,7 +58,8 @@ ANYWAY = "anyway"
 GRUMBLE = "grumble"  # may follow "but" without amending anything
 HARMLESS = "harmless"  # holds a word that would otherwise count against agreement
 
-_FINE = "{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely|fair|reasonable}"
+_FINE = """{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely|fair|
+    reasonable}"""
 _DONT = "{don't|do not}"
 _I_AM = "{i'm|i am|we're|we are}"
 _I_WILL = "{i'll|i will|we'll|we will}"
@@ -66,13 +69,14 @@ ACTIONS = """
     add, adjust, apply, archive, arm, arrange, assign, attach, back up, block, book, build, bump, buy, call, change,
     charge, clean, clear, commit, complete, convert, copy, create, deploy, dim, disable, disarm, dispatch, downgrade,
     download, edit, email, enable, enroll, exchange, execute, export, file, finalise, finalize, finish, fix, flush,
-    force push, force-push, format, forward, freeze, generate, give, grant, import, increase, initiate, install, invite,
-    issue, land, launch, lock, lower, mail, make, mark, merge, migrate, modify, move, mute, notify, open, order,
-    overwrite, patch, pay, place, post, print, process, promote, provision, prune, publish, purchase, push, put, raise,
-    rebase, rebook, reboot, redeploy, reduce, refactor, refund, register, release, rename, renew, reorder, replace,
-    reply, rerun, reschedule, reserve, reset, resize, restart, restore, resume, retry, return, rewrite, roll, roll out, rotate,
-    run, save, scale, schedule, sell, send, set, ship, sign, split, squash, start, submit, subscribe, swap, switch, sync,
-    tag, text, trade, transfer, trigger, try, turn, unlock, update, upgrade, upload, waive, wire, withdraw, write
+    force push, force-push, format, forward, freeze, generate, give, grant, import, increase, initiate, install,
+    invite, issue, land, launch, lock, lower, mail, make, mark, merge, migrate, modify, move, mute, notify, open,
+    order, overwrite, patch, pay, place, post, print, process, promote, provision, prune, publish, purchase, push,
+    put, raise, rebase, rebook, reboot, redeploy, reduce, refactor, refund, register, release, rename, renew, reorder,
+    replace, reply, rerun, reschedule, reserve, reset, resize, restart, restore, resume, retry, return, rewrite, roll,
+    roll out, rotate, run, save, scale, schedule, sell, send, set, ship, sign, split, squash, start, submit,
+    subscribe, swap, switch, sync, tag, text, trade, transfer, trigger, try, turn, unlock, update, upgrade, upload,
+    waive, wire, withdraw, write
 """
 UNDOINGS = """
     cancel, close, decline, delete, destroy, discard, drop, erase, keep, kill, leave, nuke, purge, remove, revert,
@@ -92,8 +96,29 @@ MAKE_SURE = frozenset({"make sure", "be sure", "ensure", "promise", "guarantee"}
 CONSENTING = frozenset({"authorize", "authorise", "consent", "approval", "permission", "approving", "yet"})
 WILLINGLY = frozenset({"sure", "sure thing", "for sure", "fine", "absolutely", "definitely", "certainly", "of course"})
 OUTRIGHT_CONDITIONS = ("only", "unless", "as long as", "so long as", "on condition", "on the condition", "provided")
-AGREE_ALONE = frozenset({"please", "you may", "you can"})
+AGREE_ALONE = frozenset({"please", "you may", "you can", "i am", "we are"})
 CARRYING_OUT = frozenset({"run", "apply", "execute", "process"})  # whatever was proposed
+PAYING = frozenset({"charge", "refund", "pay", "put", "apply", "process"})
+OFTEN_NOUNS = frozenset({"order", "email", "return", "text", "file"})
+AFTER_A_NOUN = frozenset({"of", "is", "was", "id", "number", "address", "name"})
+# Negated, these are about the decision ("I can't afford it"). Other verbs give a reason for it ("it doesn't fit").
+DECIDING = WILLING | {
+    "afford",
+    "know",
+    "understand",
+    "mean",
+    "meant",
+    "see",
+    "trust",
+    "believe",
+    "decided",
+    "follow",
+    "get",
+}
+NUMBERS = {
+    word: str(number)
+    for number, word in enumerate(expand("one, two, three, four, five, six, seven, eight, nine, ten"), 1)
+}
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other items")
@@ -101,7 +126,7 @@ ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other item
 SYNONYMS = (
     ("delete", "remove", "drop", "erase", "wipe", "purge", "nuke", "trash", "destroy", "clean", "clear", "prune", "rm"),
     ("kill", "terminate", "stop", "shut"),
-    ("send", "email", "mail", "forward", "post", "submit", "transfer", "wire"),
+    ("send", "email", "mail", "forward", "reply", "post", "submit", "transfer", "wire"),
     ("book", "reserve", "schedule"),
     ("buy", "purchase", "pay", "charge"),
     ("run", "execute"),
@@ -117,14 +142,17 @@ VOCABULARY = {
         i already said yes, 👍, 👌, ✅, ✔, ☑, +1, thumbs up
     """,
     GO: f"""
-        go ahead, go right ahead, go for it, go {{through|ahead|forward}} with, move {{forward|ahead}}, proceed, carry on,
-        do {{it|that|this|so|both|them|all of it|all of them}}, do the {{thing|needful}}, make it {{so|happen}},
-        get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it, lock {{it|that|this}} in,
+        go ahead, go right ahead, go for it, go {{through|ahead|forward}} with, move {{forward|ahead}}, proceed,
+        carry on, do {{it|that|this|so|both|them|all of it|all of them}}, do the {{thing|needful}},
+        make it {{so|happen}}, get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it,
+        lock {{it|that|this}} in,
         {{pull the trigger|fire away|let it rip|let 'er rip|let her rip|have at it|hit it|punch it|full speed ahead}},
         full steam ahead, {{be my guest|knock yourself out|by all means|count me in|sign me up|so be it}},
-        do {{what|whatever}} you {{need|have}} to {{do|}}, go on then, run with {{it|that}}, roll with {{it|that}}, give it a {{go|shot|try|whirl}}, put it through,
+        do {{what|whatever}} you {{need|have}} to {{do|}}, go on then, run with {{it|that}}, roll with {{it|that}},
+        give it a {{go|shot|try|whirl}}, put it through,
         {{i|we}} {{hereby |do |also |fully |}}{{confirm|approve|authorize|authorise|consent|accept}},
-        {{i|we}} can confirm, {{i|we}} agree to, {_I_AM} confirming, confirming, {_I_WILL} {{take|accept}} {{it|that|them}},
+        {{i|we}} can confirm, {{i|we}} agree to, {_I_AM} confirming, confirming,
+        {_I_WILL} {{take|accept}} {{it|that|them}},
         you have my {{approval|permission|consent|blessing|go-ahead|go ahead|ok|okay|authorization|confirmation}},
         {{you've got|you have|i give you|giving you}} {{the|my|a}} {{green light|go-ahead}}, permission granted,
         i give {{you |}}{{my |}}{{approval|permission|consent}}, {{consider it|this is my}} {{approved|confirmation}},
@@ -132,90 +160,105 @@ VOCABULARY = {
         {_I_AM} {{fine|good|ok|okay|happy|on board|cool|comfortable|alright}} with {{that|it|this|those|these}}
     """,
     GOOD: f"""
+        {{that's|it's|that is}} {{ok|okay}} {{with|by}} me,
+        {{you've|you}} got it, go-ahead, {{go-ahead|approval|permission}} {{given|confirmed}}, ready,
         {{looks|look|sounds|sound|seems|is|are|is all|are all|all}} {_FINE}, {{looks|sounds|seems|is all}} {{ok|okay}},
-        {{that's|it's|that's all|it's all|everything's}} {_FINE}, {{that's|it's}} {{totally|absolutely|perfectly}} fine,
+        {{that's|it's|that's all|it's all|everything's}} {_FINE},
+        {{that's|it's}} {{totally|absolutely|perfectly}} fine,
         {{that'd|would|will|that'll}} be {{great|fine|good|perfect|helpful|wonderful|lovely|nice|awesome|amazing}},
         {{fine|good|ok|okay|alright|cool}} {{by|with}} me, sounds like a {{plan|deal|good plan|good idea}},
         {{that's|that is}} {{exactly |}}what {{i|we}} {{want|need|wanted|asked for|meant}}, that's the one,
-        {{couldn't|could not}} agree more, can't {{argue with that|say no|say no to that}}, {{no|without a}} doubt, positive, 100%,
-        {{good|nice|great}} {{work|job|stuff}}, {{good|great}} {{idea|plan|call}},
-        works, {{will|that'll|would|that'd}} work, {{will|that'll}} do, suits me, checks out, lgtm, sgtm, wfm,
-        {{i'm |we're |you're |you are |we are |it's |}}good to go, good to {{merge|send|ship|deploy}}, if you would, green light, greenlit,
-        {{it's|that's|you got|you've got|you have|we have}} a {{deal|go}}, deal, sold, agreed, agree, {{i|we}} agree,
-        approved, approve, confirm, confirmed, accept, accepted, authorized, authorised, granted, allow, allowed,
-        {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on, keep going, please do, let's roll,
-        {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it, {{off|away}} {{it goes|you go|we go}}, {{i'm|i am}} happy,
-        {{happy|fine|good|ok|okay}} with {{that|it|this}}, {_ID_LIKE} that, i'd appreciate {{that|it}}, i would appreciate {{that|it}},
+        {{couldn't|could not}} agree more, can't {{argue with that|say no|say no to that}}, {{no|without a}} doubt,
+        positive, 100%, {{good|nice|great}} {{work|job|stuff}}, {{good|great}} {{idea|plan|call}}, works,
+        {{will|that'll|would|that'd}} work, {{will|that'll}} do, suits me, checks out, lgtm, sgtm, wfm,
+        {{i'm |we're |you're |you are |we are |it's |}}good to go, good to {{merge|send|ship|deploy}}, if you would,
+        green light, greenlit, {{it's|that's|you got|you've got|you have|we have}} a {{deal|go}}, deal, sold, agreed,
+        agree, {{i|we}} agree, approved, approve, confirm, confirmed, accept, accepted, authorized, authorised,
+        granted, allow, allowed, {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on,
+        keep going, please do, let's roll, {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it,
+        {{off|away}} {{it goes|you go|we go}}, {{i'm|i am}} happy, {{happy|fine|good|ok|okay}} with {{that|it|this}},
+        {_ID_LIKE} that, i'd appreciate {{that|it}}, i would appreciate {{that|it}},
         {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not, i {_DONT} see why not,
-        no {{objection|objections|complaints|concerns}}, {{i have|i've got}} no {{objection|objections|problem with that}},
-        {{might|may}} as well, spot on, {{i can|we can}} live with {{that|it}}, {{ok|okay|fine|clear|cleared|safe}} to proceed,
+        no {{objection|objections|complaints|concerns}},
+        {{i have|i've got}} no {{objection|objections|problem with that}}, {{might|may}} as well, spot on,
+        {{i can|we can}} live with {{that|it}}, {{ok|okay|fine|clear|cleared|safe}} to proceed,
         {{ok|okay|fine|cleared}} to {{send|merge|deploy|delete|ship|book|go|run}}
     """,
     OKAY: """
-        ok, okay, okey, oki, okie, o.k, k, kk, y, okey dokey, okie dokie, okey-dokey, okie-dokie, alright,
-        alrighty, aight, sure, sure thing, for sure, fine, very well, absolutely, definitely, certainly, of course, ofc,
-        totally, indeed, exactly, precisely, correct, you bet, you betcha, uh huh, uh-huh, mhm, mm-hmm, roger, roger that,
+        ok, okay, okey, oki, okie, o.k, k, kk, y, okey dokey, okie dokie, okey-dokey, okie-dokie, alright, alrighty,
+        aight, sure, sure thing, for sure, fine, very well, absolutely, definitely, certainly, of course, ofc, totally,
+        indeed, exactly, precisely, correct, you bet, you betcha, uh huh, uh-huh, mhm, mm-hmm, roger, roger that,
         perfect, great, good, excellent, awesome, wonderful, lovely, brilliant, fantastic, cool, sweet, super, gladly,
-        fair enough, 10-4, righto, 🚀, {i'm|i am|we're|we are} {fine|good|ok|okay|happy} with
+        fair enough, 10-4, ack,
+        righto, 🚀, {i'm|i am|we're|we are} {fine|good|ok|okay|happy} with
     """,
     NO: "no, nope, nah, naw, n, negative, noo, nooo, 👎, ❌, 🚫, 🛑, ⛔, ✋, -1",
     NOT: """
-        not, don't, never, won't, can't, cannot, shouldn't, wouldn't, couldn't, mustn't, didn't, doesn't, isn't, aren't,
-        wasn't, weren't, haven't, hasn't, ain't, neither, nor, do not, none, no longer, unable, hardly, nobody, no one
+        not, don't, never, won't, can't, cannot, shouldn't, wouldn't, couldn't, mustn't, didn't, doesn't, isn't,
+        aren't, wasn't, weren't, haven't, hasn't, ain't, neither, nor, do not, none, no longer, unable, hardly, nobody,
+        no one
     """,
     STOP: f"""
-        no {{thanks|thank you|way|deal|chance|go}}, {{hell|heck}} no, {{that's|it's|that is}} a {{hard |}}no, yes and no,
-        {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not, thumbs down,
-        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|this time|ready|quite}},
-        not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}}, hold {{on|off|up|it|that}},
-        hang on, on hold, {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
+        no {{thanks|thank you|way|deal|chance|go}}, {{hell|heck}} no, {{that's|it's|that is}} a {{hard |}}no,
+        yes and no, {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not, thumbs down,
+        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|this time|
+            ready|quite}},
+        not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}},
+        hold {{on|off|up|it|that}}, hang on, on hold,
+        {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
         {{change|changed|changing}} my mind, second {{thought|thoughts}}, {{i|we}} take {{that|it}} back, back out,
         {{i|we}} {{refuse|decline|object|withdraw|retract|revoke|disagree|reject}}, {_I_WILL} {{pass|skip}}, hard pass,
         {{just |}}{{kidding|joking}}, jk, /s, sike, psych, as if, yeah right, {{in your dreams|over my dead body}},
         pigs fly, hell freezes over, {{do|handle|send|book|run}} {{it|that|this}} {{myself|yourself}}, do nothing,
         {{leave|keep}} {{it|them|things|everything}} {{as is|as-is|as it is|as they are|alone|be|the way}}, let it be,
-        {{thanks|thank you}} {{anyway|anyways|though}}, under no circumstances, on no account, no need to {{proceed|do}},
-        {_DONT} bother, {_DONT} have my {{approval|permission|consent}}, {{one|just a|give me a|gimme a|wait a}} {{sec|second|moment|minute|min}}, go away, denied, rejected,
+        {{thanks|thank you}} {{anyway|anyways|though}}, under no circumstances, on no account,
+        no need to {{proceed|do}}, {_DONT} bother, {_DONT} have my {{approval|permission|consent}},
+        {{one|just a|give me a|gimme a|wait a}} {{sec|second|moment|minute|min}}, go away, denied, rejected,
         {{some other|another}} time, {{meant|mean}} no, {{answer is|say|said}} no, {{spoke|sent that}} too soon
     """,
     HALT: f"""
-        stop, wait, abort, halt, pause, hold, skip, pass, deny, reject, quit, declined, {_I_AM} {{good|fine|ok|okay|all set}},
-        no need, postpone, refrain
+        stop, wait, abort, halt, pause, hold, skip, pass, deny, reject, quit, declined,
+        {_I_AM} {{good|fine|ok|okay|all set}}, no need, postpone, refrain
     """,
     HEDGE: f"""
         maybe, perhaps, possibly, probably, might, likely, presumably, potentially, tentatively, provisionally, unsure,
-        uncertain, undecided, torn, hesitant, doubt, doubts, idk, dunno, not {{so |too |totally |entirely |quite |100% |}}sure,
-        not {{certain|convinced}}, {{i|we}} think, {{kind|sort}} of, kinda, sorta, in {{principle|theory|a perfect world|an ideal world}}, {{confirming|checking}} with, mostly, almost,
-        hypothetically, theoretically, leaning, inclined, tempted, on the fence, depends, we'll see, more or less, ish,
-        {{think|thinking}} {{about|it over|on it|it through}}, {{let me|lemme|need to|have to|i'll}} {{think|consider|decide}},
-        {{let me|lemme|need to|have to|want to|i'll|i will}} {{check|ask|see|look|review|verify|double check|double-check}},
-        {{let me|lemme|need to|have to|i'll|i will}} {{confirm|talk|discuss|consult|read|run it by|run this by}}, sleep on it,
-        get back to you, {_I_WILL} let you know, {_I_WILL} approve, considering, reconsider, up to you, your call,
-        {{need|more}} {{more |some |}}time, for the most part, pretty sure, fairly sure, 🤔, 🤷, 🙄, 😬
+        uncertain, undecided, torn, hesitant, doubt, doubts, idk, dunno,
+        not {{so |too |totally |entirely |quite |100% |}}sure, not {{certain|convinced}}, {{i|we}} think,
+        {{kind|sort}} of, kinda, sorta, in {{principle|theory|a perfect world|an ideal world}},
+        {{confirming|checking}} with, mostly, almost, hypothetically, theoretically, leaning, inclined, tempted,
+        on the fence, depends, we'll see, more or less, ish, {{think|thinking}} {{about|it over|on it|it through}},
+        {{let me|lemme|need to|have to|i'll}} {{think|consider|decide}},
+        {{let me|lemme|need to|have to|want to|i'll|i will}}
+            {{check|ask|see|look|review|verify|double check|double-check}},
+        {{let me|lemme|need to|have to|i'll|i will}} {{confirm|talk|discuss|consult|read|run it by|run this by}},
+        sleep on it, get back to you, {_I_WILL} let you know, {_I_WILL} approve, considering, reconsider, up to you,
+        your call, {{need|more}} {{more |some |}}time, for the most part, pretty sure, fairly sure, 🤔, 🤷, 🙄, 😬
     """,
     SHRUG: "{i|we} {guess|suppose|reckon}, guess so, whatever, meh, i believe so",
     IF: """
-        if, iff, unless, {as|so} long as, provided that, providing, assuming, supposing, on {the |one |}condition, until, till,
-        subject to, contingent, conditional, conditionally, depending, only {if|when|after|once}, otherwise, in the event,
-        {no|not} more than, at most, not to exceed, as far as, given that it, should {there|the|anything|everything}, barring,
-        {only|just} in case, in case
+        if, iff, unless, {as|so} long as, provided that, providing, assuming, supposing, on {the |one |}condition,
+        until, till, subject to, contingent, conditional, conditionally, depending, only {if|when|after|once},
+        otherwise, in the event, {no|not} more than, at most, not to exceed, as far as, given that it,
+        should {there|the|anything|everything}, barring, {only|just} in case, in case
     """,
     WHEN: """
-        once, after, as soon as, provided, pending, whenever, make sure, ensure, be sure, under, below, up to, max, tops,
-        upon, following, within, less than, promise, guarantee
+        once, after, as soon as, provided, pending, whenever, make sure, ensure, be sure, under, below, up to, max,
+        tops, upon, following, within, less than, promise, guarantee
     """,
-    FIRST: f"""
-        first, beforehand, before, prior to, {{ask|check with|run it by|run it past|clear it with}} me,
-        {{need|needs|have|has}} to {{approve|sign off|agree}}, {{needs|need|requires}} {{approval|sign-off|sign off}}
+    FIRST: """
+        first, beforehand, before, prior to, {ask|check with|run it by|run it past|clear it with} me,
+        {need|needs|have|has} to {approve|sign off|agree}, {needs|need|requires} {approval|sign-off|sign off}
     """,
     LATER: """
-        later, tomorrow, tonight, eventually, someday, sometime, next {week|month|year|time|sprint}, in a {bit|while|few},
-        in an hour, yet, {on |}{monday|tuesday|wednesday|thursday|friday|saturday|sunday}, this {evening|weekend|afternoon}
+        later, tomorrow, tonight, eventually, someday, sometime, next {week|month|year|time|sprint},
+        in a {bit|while|few}, in an hour, yet, {on |}{monday|tuesday|wednesday|thursday|friday|saturday|sunday},
+        this {evening|weekend|afternoon}
     """,
     BUT: "but, however, though, although, tho, except, excluding, apart from, other than, minus, that said, save for",
     INSTEAD: """
-        instead, rather, actually, make {it|that}, change {it|that} to, correction, i meant, with one {change|exception},
-        one {change|tweak|correction|caveat|condition}, without, should be, {my|the} other, a different, leave out, swap {it|that} for
+        instead, rather, actually, make {it|that}, change {it|that} to, correction, i meant,
+        with one {change|exception}, one {change|tweak|correction|caveat|condition}, without, should be,
+        {my|the} other, a different, leave out, swap {it|that} for
     """,
     ONLY: "only, just the, just for, just to, just one, half",
     OBJECT: """
@@ -224,32 +267,37 @@ VOCABULARY = {
         {get|gets} {me|us} fired, if you want to {break|ruin|lose}, see what happens, i dare you, furious, sue, regret
     """,
     WORRY: """
-        how much, cost, costs, fee, fees, price, free, refundable, safe, reversible, undone, risk, risks, catch, penalty,
-        lose, break, downtime, cheaper, what happens, what if, are you sure, backup, alternatives, alternative, affect
+        how much, cost, costs, fee, fees, price, free, refundable, safe, reversible, undone, risk, risks, catch,
+        penalty, lose, break, downtime, cheaper, what happens, what if, are you sure, backup, alternatives,
+        alternative, affect
     """,
     HEARD: f"""
-        {{i|we}} {{understand|see|know|hear you|heard you|get it|get that|saw that|read it|follow}}, understood, noted, got it,
-        gotcha, {_I_AM} {{still |}}{{here|there|listening|aware}}, {{that |}}makes sense, good to know, interesting,
-        {{thanks|thank you}} for {{the info|the information|explaining|letting me know|your time|trying}}, bye, goodbye,
-        {{that's|it's|that is}} {{ok|okay}}, i {{can |}}confirm {{receipt|i got|i received|i saw|i read}}
+        {{i|we}} {{understand|see|know|hear you|heard you|get it|get that|saw that|read it|follow}}, understood, noted,
+        got it, gotcha, {_I_AM} {{still |}}{{here|there|listening|aware}}, {{that |}}makes sense, good to know,
+        interesting, {{thanks|thank you}} for {{the info|the information|explaining|letting me know|your time|trying}},
+        bye, goodbye, {{that's|it's|that is}} {{ok|okay}},
+        i {{can |}}confirm {{receipt|i got|i received|i saw|i read}}
     """,
     SAID: """
         said, says, say, saying, told, tells, wrote, writes, replied, typed, reads, thinks, wants, according to, quote,
         asked, answered, claims, pretend, imagine, suppose, example, suggested, suggests, recommends
     """,
     FOREIGN: """
-        si, sí, sim, ja, nein, non, não, nao, nee, niet, nyet, nie, tak, da, hai, evet, hayır, vale, claro, dale, bueno,
-        d'accord, pero, mais, aber, maar, mas, ma, però, nicht, nur, wenn, pas, seulement, sauf, solo, sólo, só, quiero,
-        espera, espere, attends, attendez, warte, warten, aspetta, mejor, cancela, cancelar, annulez, annule, annuler,
-        abbrechen, stornieren, annulla, je, ich, que, est, ist, es, une, una, und, der, das, les, el, mi, mein, meine, mon,
-        todavía, nunca, jamais, nahi, nahin, haan, tidak, iie, doch, noch, quizás, vielleicht, peut-être, talvez, forse
+        si, sí, sim, ja, nein, non, não, nao, nee, niet, nyet, nie, tak, da, hai, evet, hayır, vale, claro, dale,
+        bueno, d'accord, pero, mais, aber, maar, mas, ma, però, nicht, nur, wenn, pas, seulement, sauf, solo, sólo, só,
+        quiero, espera, espere, attends, attendez, warte, warten, aspetta, mejor, cancela, cancelar, annulez, annule,
+        annuler, abbrechen, stornieren, annulla, je, ich, que, est, ist, es, une, una, und, der, das, les, el, mi,
+        mein, meine, mon, todavía, nunca, jamais, nahi, nahin, haan, tidak, iie, doch, noch, quizás, vielleicht,
+        peut-être, talvez, forse
     """,
     WANT: f"""
-        {_ID_LIKE} {{you |}}to, {_ID_LIKE}, {{i|we}} need {{you |}}to, {{i|we}} need, i wanna, let's, let us, {_I_WILL},
-        i'd also like {{to|}}, i would also like {{to|}}, i also {{want|need|wanted}} {{to|}}, i just {{want|need}} to,
-        i {{really|still|do}} {{want|need}} {{to|}}, {{you|we}} {{can|may|should}}, feel free to, you're {{free|clear|cleared}} to,
-        {_I_AM} {{ready|happy|good|willing|looking|hoping|trying|going}} to, {{i'm|i am}} ready for you to, i was hoping to,
-        {{i've|i have}} decided to, {{i'm|i am}} looking for, help me, time to, happy to, ready to
+        {_ID_LIKE} {{you |}}to, {_ID_LIKE}, {{i|we}} need {{you |}}to, {{i|we}} need, i wanna, let's, let us,
+        {_I_WILL}, i'd also like {{to|}}, i would also like {{to|}}, i also {{want|need|wanted}} {{to|}},
+        i just {{want|need}} to, i {{really|still|do}} {{want|need}} {{to|}}, {{you|we}} {{can|may|should}},
+        feel free to, you're {{free|clear|cleared}} to,
+        {_I_AM} {{ready|happy|good|willing|looking|hoping|trying|going}} to, {{i'm|i am}} ready for you to,
+        i was hoping to, {{i've|i have}} decided to, {{i'm|i am}} looking for, help me, time to, happy to, ready to,
+        {{i'm |i am |}}happy for you to
     """,
     CAN_YOU: """
         {can|could|would|will} you, {can|could} {we|i}, {is it|would it be} possible to, would you {mind|be able to},
@@ -258,46 +306,56 @@ VOCABULARY = {
     ACTION: ACTIONS,
     UNDO: UNDOINGS,
     LOOK: """
-        {let me know|tell me|notify me|ping me|message me|text me|email me|update me} {if|when|once|after|whether|as soon as|},
-        {check|see|know|ask|wonder|wondering|find out} {if|whether}, confirm {if|whether|once|when|after|the|which|what|my}, check, look, search,
-        find, show, explain, clarify, describe, list, share, provide, verify, review, summarize, summarise, compare, know,
-        remind me, keep me {posted|updated}, send me, give me, walk me through, calculate, preview, dry run, dry-run
+        {let me know|tell me|notify me|ping me|message me|text me|email me|update me}
+            {if|when|once|after|whether|as soon as|},
+        {check|see|know|ask|wonder|wondering|find out} {if|whether},
+        confirm {if|whether|once|when|after|the|which|what|my}, check, look, search, find, show, explain, clarify,
+        describe, list, share, provide, verify, review, summarize, summarise, compare, know, remind me,
+        keep me {posted|updated}, send me, give me, walk me through, calculate, preview, dry run, dry-run
     """,
     USE: """
-        use, using, pay {with|by|using|via}, paying {with|by}, {put|charge} {it|that|this|them|everything} {on|to}, charge my,
-        {refund|send|ship|deliver} {it |that |them |}{back |}to, {process|issue|send|put|apply} the {refund|difference},
-        {charge|refund} the {difference|rest|remainder|amount}, {i|i'd|i would} prefer, bill, {keep|use} the same, {call|name} it
+        use, using, pay {with|by|using|via}, paying {with|by}, {put|charge} {it|that|this|them|everything} {on|to},
+        charge my, {refund|send|ship|deliver} {it |that |them |}{back |}to,
+        {process|issue|send|put|apply} the {refund|difference}, {charge|refund} the {difference|rest|remainder|amount},
+        {i|i'd|i would} prefer, bill, {keep|use} the same, {call|name} it
     """,
     PICK: """
-        option, go with, going with, go for, {i'll|i will|we'll|let's} take, choose, pick, select, opt for, the {former|latter},
-        the {first|second|third|fourth|last|other|cheaper|cheapest|earlier|later|earliest} {one|option|flight|slot|plan},
+        option, go with, going with, go for, {i'll|i will|we'll|let's} take, choose, pick, select, opt for,
+        the {former|latter},
+        the {first|second|third|fourth|last|other|cheaper|cheapest|earlier|later|earliest}
+            {one|option|flight|slot|plan},
         the {second|third}, number {1|2|3|one|two|three}
     """,
     MEANS: """
-        card, cards, visa, mastercard, amex, paypal, payment, certificate, certificates, voucher, debit, credit, checking,
-        savings, ending, cash, wallet
+        card, cards, visa, mastercard, amex, paypal, payment, certificate, certificates, voucher, debit, credit,
+        checking, savings, ending, cash, wallet
     """,
-    LINK: "it's, is, are, was, were, am, i'm, that's, they're, here's, we're, because, since, have, has, i've",
+    LINK: """
+        i am, we are, it's, is, are, was, were, am, i'm, that's, they're, here's, we're, because, since, have, has, i've
+    """,
     SUBJECT: "i, we, you, he, she, they",
-    PREPOSITION: "in, on, at, to, for, from, via, into, by",
-    PLAIN: "the, a, an, my, our, your, his, her, their, of, with, me, us, one, some, someone",
+    PREPOSITION: "in, on, at, to, for, from, via, into, onto, against, near, by",
+    PLAIN: "the, a, an, my, our, your, his, her, their, of, with, me, us, some, someone",
     ASKS: """
         what, what's, why, how, which, who, where, when, {is|was|does|did|will|would|can|could|should} {it|that|this},
         {is|are|will} there, {do|did|are|have} you, {do|did|should|will|would|am|shall} i, {should|shall} we
     """,
     PLEASE: "please, pls, plz, pretty please, kindly, por favor, s'il vous plaît, bitte",
     FILLER: """
-        oh, ah, well, um, uh, hmm, hm, ugh, sigh, eh, wow, lol, haha, hi, hey, hello, just, now, right, right {now|away},
-        asap, immediately, already, again, really, sir, ma'am, mate, man, dude, buddy, thanks, thank you, thx, ty, cheers,
-        {thanks|thank you} {so much|very much|a lot|a ton|again}, many thanks, much appreciated, appreciate it, sorry,
-        i appreciate it, no {problem|worries|prob|probs|rush|hurry}, not a problem, {to|for} me, from me, on my end, too,
-        as well, {as|like} {i|you} {said|described|suggested|proposed|asked}, as {is|planned|proposed|described|discussed},
+        oh, ah, god, gosh, omg,
+        well, um, uh, hmm, hm, ugh, sigh, eh, wow, lol, haha, hi, hey, hello, just, now, right,
+        right {now|away}, asap, immediately, already, again, really, sir, ma'am, mate, man, dude, buddy, thanks,
+        thank you, thx, ty, cheers, {thanks|thank you} {so much|very much|a lot|a ton|again}, many thanks,
+        much appreciated, appreciate it, sorry, i appreciate it, no {problem|worries|prob|probs|rush|hurry},
+        not a problem, {to|for|with|by} me, from me, on my end, too, as well,
+        {as|like} {i|you} {said|described|suggested|proposed|asked}, as {is|planned|proposed|described|discussed},
         {thanks|thank you} {so much |very much |}for {your help|the help|helping|everything|checking|your patience},
-        for real, in advance, for {god's|goodness|heaven's} sake, oui, merci, merci {beaucoup|bien}, gracias, danke, grazie, 🙏, 🙂, 😊, 😀, 🎉, -, honestly, overall, up, out, off, over, away,
-        down, back, you know what, finally, obviously, naturally, with pleasure, boss, chief, friend, pal, bro, dear, love, today,
-         if you'd be so kind,
-        {when|whenever} {you're ready|you are ready|you can|ready|you like|you get a chance}, as soon as {possible|you can},
-        if you {must|insist|say so|please|don't mind|would be so kind}, if {i|we} {must|have to}, if that's what it takes,
+        for real, in advance, for {god's|goodness|heaven's} sake, oui, merci, merci {beaucoup|bien}, gracias, danke,
+        grazie, 🙏, 🙂, 😊, 😀, 🎉, -, honestly, overall, up, out, off, over, away, down, back, you know what, finally,
+        obviously, naturally, with pleasure, boss, chief, friend, pal, bro, dear, love, today, if you'd be so kind,
+        {when|whenever} {you're ready|you are ready|you can|ready|you like|you get a chance},
+        as soon as {possible|you can}, if you {must|insist|say so|please|don't mind|would be so kind},
+        if {i|we} {must|have to}, if that's what it takes,
         if {that's|that is|it's|it is} the {only|best} {option|way|choice}, if there's no other {option|way|choice}
     """,
     THAT: """
@@ -308,25 +366,31 @@ VOCABULARY = {
     AND: "and, so, &",
     THEN: "then, in that case, and then",
     ALSO: """
-        also, additionally, separately, by the way, btw, on {another|a different|a separate} note, one more thing, next,
-        after that, afterwards, afterward, another {thing|question|issue}, {a |}quick {question|questions}, plus,
-        {once|when|after} {that's|that is|it's|it is|you're|this is} {done|finished|complete|completed|applied|processed},
+        also, additionally, separately, by the way, btw, on {another|a different|a separate} note, one more thing,
+        next, after that, afterwards, afterward, another {thing|question|issue}, {a |}quick {question|questions}, plus,
+        {once|when|after} {that's|that is|it's|it is|you're|this is}
+            {done|finished|complete|completed|applied|processed},
         while {you're|we're} at it, but {i also|also|i have another}, p.s, ps
     """,
     ANYWAY: "anyway, anyways, regardless, either way, no matter what, even so, nevertheless, all the same",
     GRUMBLE: f"""
-        {{i'm |i am |}}not {{happy|thrilled|pleased|ideal}} {{about it|about this|about that|}}, {{it's|that's}} not {{ideal|great|cheap}}, {{i |}}{_DONT} {{like|love}} it,
-        hurry, {{be|make it}} {{quick|fast|careful|snappy}}, quickly, {{it's|that's}} {{a shame|annoying|a pity|pricey|steep}},
-        {{i'm|i am}} {{disappointed|annoyed}}, reluctantly, under protest
+        {{i'm |i am |}}not {{happy|thrilled|pleased|ideal}} {{about it|about this|about that|}},
+        {{it's|that's}} not {{ideal|great|cheap}}, {{i |}}{_DONT} {{like|love}} it, hurry,
+        {{be|make it}} {{quick|fast|careful|snappy}}, quickly,
+        {{it's|that's}} {{a shame|annoying|a pity|pricey|steep}}, {{i'm|i am}} {{disappointed|annoyed}}, reluctantly,
+        under protest
     """,
     HARMLESS: f"""
+        {{have|has}} been told, {{i|we}} never {{open|use|read|watch|wear|need|go}},
         even if, même if, if {{any|needed|necessary|applicable|required|available}}, if there's any, if there is any,
-        if you need {{anything|any|more}}, {{have|i've|you|you've|details|information}} provided, {{my|the|this|that|a|both}} pending,
-        {_DONT} {{need|have|remember|recall|mind|worry|care|forget|use}}, no longer {{need|needed}}, can't wait, won't need,
-        {{ordered|bought|booked}} {{it |them |}}by mistake, {{the|my}} only, first {{class|name}}, first-class, at once, once again,
-        once more, {{same as|as|like}} before, no {{other|more|further|additional}}, no {{changes|change|edits|questions|notes}},
-        nothing else, no need to {{ask|check|confirm|wait}}, {_DONT} ask {{me |}}again, stop asking, without {{delay|asking}},
-        {{i|we}} {{understand|know}} {{that|the|it|it's|this|i|there}}, can't be {{undone|modified|changed}}, not to worry,
-        never been, after all, the following, so far, say no more, {{the|my}} first, {{that's|that is}} {{all|everything|it}}
+        if you need {{anything|any|more}}, {{have|i've|you|you've|details|information}} provided,
+        {{my|the|this|that|a|both}} pending, {_DONT} {{need|have|remember|recall|mind|worry|care|forget|use}},
+        no longer {{need|needed}}, can't wait, won't need, {{ordered|bought|booked}} {{it |them |}}by mistake,
+        {{the|my}} only, first {{class|name}}, first-class, at once, once again, once more, {{same as|as|like}} before,
+        no {{other|more|further|additional}}, no {{changes|change|edits|questions|notes}}, nothing else,
+        no need to {{ask|check|confirm|wait}}, {_DONT} ask {{me |}}again, stop asking, without {{delay|asking}},
+        {{i|we}} {{understand|know}} {{that|the|it|it's|this|i|there}}, can't be {{undone|modified|changed}},
+        not to worry, never been, after all, the following, so far, say no more, {{the|my}} first,
+        {{that's|that is}} {{all|everything|it}}
     """,
 }

@@ -245,8 +245,17 @@ def _negation(sentence: Sentence, place: int) -> bool:
         return False  # the condition is judged on its own
     if any(words in ("other", "else") for _, words in clause_after(sentence.tokens, place)):
         return False  # "I don't want any other changes"
+    if _gives_a_reason(sentence.tokens, place):
+        return False
     is_command = sentence.tokens[place][1] != "never" and opens_clause(sentence.tokens, place)
     return (sentence.bears_on_agreement or is_command) and not sentence.repeats_pair(place)
+
+
+def _gives_a_reason(tokens: list[Token], place: int) -> bool:
+    """As in "yes, it doesn't fit" and "yes, I can't make it"."""
+    has_subject = place > 0 and tokens[place - 1][1] in ("i", "we", "it", "they")
+    cue, verb = tokens[place + 1]
+    return has_subject and ((cue is WORD and verb not in said.DECIDING) or verb in ("use", "make it"))
 
 
 def _waiting(sentence: Sentence, place: int) -> bool:
@@ -306,6 +315,8 @@ def _replacement(sentence: Sentence, place: int) -> bool:
     if words in ("without", "should be") or words.endswith(("other", "different")):
         return sentence.in_short_turn and not sentence.repeats_pair(place)
     if words.startswith(("make", "change")):
+        if tokens[place - 1][0] is said.NOT:
+            return False
         return not sentence.repeats_proposal(place)
     return not (proposal.has(words) and sentence.repeats_proposal())
 
@@ -332,6 +343,8 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
     tokens = sentence.tokens
     if not sentence.in_short_turn or not sentence.carries or said.MEANS in sentence.cues:
         return False
+    if place and tokens[place - 1][1].startswith(("thank", "sorry", "cheers")):
+        return False
     start = max((before + 1 for before in range(place) if tokens[before][0] in OPENERS), default=0)
     if any(cue is said.SUBJECT or cue is said.LINK for cue, _ in tokens[start:place]):
         return False  # a remark of the user's own, such as "I need it for work"
@@ -354,7 +367,12 @@ def _strange_word(sentence: Sentence, place: int) -> bool:
         return not proposal.has(word)  # a script that we cannot read
     if not sentence.in_short_turn:
         return False
-    if not word.isalpha():
+    is_a_count = word in said.NUMBERS and tokens[place - 1][0] not in (
+        said.PLAIN,
+        said.THAT,
+        WORD,
+    )  # not "the blue one"
+    if is_a_count or not word.isalpha():
         is_card_number = said.MEANS in sentence.cues and word[0] not in "$€£"
         return not is_card_number and proposal.gave_something_else_than(word)
     stands_alone = tokens[place - 1][0] in (PAUSE, said.YES, said.GO) and tokens[place + 1][0] in BOUNDARY
