@@ -19,9 +19,9 @@ from llmcontract.syntax.diagnostics import did_you_mean
 from llmcontract.syntax.source import SourceFile
 
 if TYPE_CHECKING:
-    from llmcontract.diagrams import Diagram
     from re import Pattern
 
+    from llmcontract.diagrams import Diagram
     from llmcontract.storage.base import Store
 
 

@@ -1,7 +1,7 @@
 """Finding and reading contract files: the I/O that the compiler leaves to its caller."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,14 @@ def read_contract(where: str | os.PathLike[str]) -> SourceFile:
     return _read(path, str(where))
 
 
-def compile_source(source: SourceFile, settings: Mapping[str, Any] | None = None) -> Program:
+def compile_source(
+    source: SourceFile,
+    settings: Mapping[str, Any] | None = None,
+    importer: Callable[[str, SourceFile], SourceFile] | None = None,
+) -> Program:
     from llmcontract.compiler.compiling import compile_contract  # loads Lark
 
-    return compile_contract(source, _prelude(), _import, settings)
+    return compile_contract(source, _prelude(), importer or import_file, settings)
 
 
 @cache
@@ -38,7 +42,7 @@ def _prelude() -> SourceFile:
     return _read(resources.PRELUDE, resources.PRELUDE.name)
 
 
-def _import(target: str, importer: SourceFile) -> SourceFile:
+def import_file(target: str, importer: SourceFile) -> SourceFile:
     """Looks beside the importing file, then among the shipped contracts. Text that is no file gets only those."""
     spellings = [target] if target.endswith(".proto") else [target + ".proto", target]
     for spelling in spellings:

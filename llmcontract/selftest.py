@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 from llmcontract import loading
+from llmcontract.compiler.imports import Importer
 from llmcontract.compiler.program import Edge, Rule, TestCase, TestStep
 from llmcontract.contract import Contract
 from llmcontract.guard import Guard
@@ -29,7 +30,7 @@ class Coverage(NamedTuple):
         return sum(len(state.edges) for state in self.rule.automaton)
 
 
-def run_tests(contract: Contract) -> tuple[list[Outcome], list[Coverage]]:
+def run_tests(contract: Contract, importer: Importer | None = None) -> tuple[list[Outcome], list[Coverage]]:
     variants = {"{}": contract}
     outcomes = []
     broken: set[str] = set()
@@ -37,7 +38,7 @@ def run_tests(contract: Contract) -> tuple[list[Outcome], list[Coverage]]:
     for test in contract.program.tests:
         settings = json.dumps(test.settings)
         if settings not in variants:
-            variants[settings] = Contract(loading.compile_source(contract.program.sources[0], test.settings))
+            variants[settings] = Contract(loading.compile_source(contract.program.sources[0], test.settings, importer))
         variant = variants[settings].only(*test.rules) if test.rules else variants[settings]
         run = _Run(variant.guard())
         outcomes.append(Outcome(test, next(filter(None, map(run.check, test.steps)), None)))

@@ -138,8 +138,13 @@ def _member(term: Term, optional: bool, compile_term: Compile) -> Closure:
         container = base(scope)
         if type(container) is dict:
             value = container.get(name)
-            if value is not None and not isinstance(value, Fault):
+            if value is None:
+                if optional and ASTRAY not in container:
+                    return None
+            elif not isinstance(value, Fault):
                 return value
+        elif container is None and optional:
+            return None
         return _look_up(term, optional, container, name)
 
     return member
@@ -152,7 +157,10 @@ def _index(term: Term, optional: bool, compile_term: Compile) -> Closure:
         container, key = base(scope), position(scope)
         if type(container) is dict and type(key) is str:
             value = container.get(key)
-            if value is not None and not isinstance(value, Fault):
+            if value is None:
+                if optional and ASTRAY not in container and not key.isdecimal():
+                    return None
+            elif not isinstance(value, Fault):
                 return value
         return _look_up(term, optional, container, key)
 

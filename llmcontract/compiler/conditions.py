@@ -1,5 +1,6 @@
 """Terms to closures. A closure gives a value or raises a Fault whose message names what could not be evaluated."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from llmcontract.compiler.functions import FUNCTIONS
 from llmcontract.compiler.keys import freeze, thaw
 from llmcontract.compiler.program import Term
 from llmcontract.compiler.scope import ASTRAY, Scope, TextReader
-from llmcontract.compiler.values import OPERATORS, Fault, Mentions, expect, in_list, kind
+from llmcontract.compiler.values import OPERATORS, Fault, Mentions, add, expect, in_list, kind
 from llmcontract.errors import Error
 
 Condition = Callable[[Scope], bool]
@@ -18,11 +19,28 @@ Loops = Callable[[Scope], Iterator[None]]
 
 _BOOLEAN_OPS = {"and", "or", "not", "in", "==", "!=", "<", "<=", ">", ">="}
 _BOOLEAN_FUNCTIONS = {"has", "all", "any", "matches", "mentions", "startswith", "endswith"}
+_NATIVE_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
 _ITEMS_PER_STEP = 100  # joining strings and lists costs fuel too, or a loop could fill the machine's memory
 
 
 def compile_term(term: Term, optional: bool = False) -> Closure:
     """With `optional`, a path that leads nowhere gives None. Only `has` and `??` ask for that."""
+    evaluate, number = _compile(term, optional), term.shared
+    if not number:
+        return evaluate
+
+    def once(scope: Scope) -> Any:
+        value = scope.known.get(number)
+        if value is None:
+            value = scope.known[number] = evaluate(scope)
+        return value
+
+    return once
+
+
+def _compile(term: Term, optional: bool) -> Closure:
     if term.op in ACCESSORS:
         return ACCESSORS[term.op](term, optional, compile_term)
     if term.op in ("??", "if"):
@@ -48,9 +66,7 @@ def compile_condition(term: Term) -> Condition:
 
 def compile_loops(loops: Sequence[Term]) -> Loops:
     """Gives a generator that pauses once for each binding of the loop variables."""
-    loop = loops[0]
-    slot, items = loop.value, _items(loop.operands[0])
-    keep = compile_condition(loop.operands[1]) if len(loop.operands) > 1 else None
+    slot, items, keep = _loop(loops[0])
     inner = compile_loops(loops[1:]) if len(loops) > 1 else None
 
     def bind(scope: Scope) -> Iterator[None]:
@@ -65,15 +81,21 @@ def compile_loops(loops: Sequence[Term]) -> Loops:
     return bind
 
 
+def _loop(loop: Term) -> tuple[int, Callable[[Scope], list[Any]], Condition | None]:
+    collection, *filters = loop.operands
+    return loop.value, _items(collection), compile_condition(filters[0]) if filters else None
+
+
 def _items(term: Term) -> Callable[[Scope], list[Any]]:
     collection = compile_term(term)
 
     def items(scope: Scope) -> list[Any]:
         found = collection(scope)
-        if type(found) is dict:
-            found = [thaw(key) for key in found]
-        elif not isinstance(found, list):
-            raise blame(term, Fault("expected a list or a map to loop over"), [term], [found])
+        if not isinstance(found, list):
+            if type(found) is dict:
+                found = [thaw(key) for key in found]
+            else:
+                raise blame(term, Fault("expected a list or a map to loop over"), [term], [found])
         scope.fuel -= len(found)
         if scope.fuel < 0:
             raise _out_of_fuel(term)
@@ -93,6 +115,9 @@ def _const(term: Term) -> Closure:
 
 def _list(term: Term) -> Closure:
     items = [compile_term(item) for item in term.operands]
+    if len(items) == 1:
+        (only,) = items
+        return lambda scope: [only(scope)]
     if len(items) == 2:
         first, second = items
         return lambda scope: [first(scope), second(scope)]
@@ -104,8 +129,20 @@ def _map(term: Term) -> Closure:
 
 
 def _each(term: Term) -> Closure:
-    element, loops = compile_term(term.operands[0]), compile_loops(term.operands[1:])
-    return lambda scope: [element(scope) for _ in loops(scope)]
+    element = compile_term(term.operands[0])
+    if len(term.operands) > 2:
+        loops = compile_loops(term.operands[1:])
+        return lambda scope: [element(scope) for _ in loops(scope)]
+    slot, items, keep = _loop(term.operands[1])
+
+    def collect(scope: Scope) -> list[Any]:
+        variables, collected = scope.variables, []
+        for variables[slot] in items(scope):
+            if keep is None or keep(scope):
+                collected.append(element(scope))
+        return collected
+
+    return collect
 
 
 def _connective(term: Term) -> Closure:
@@ -187,40 +224,48 @@ def _applying(term: Term, run: Callable[..., Any]) -> Closure:
     return apply
 
 
-def _on_text(term: Term, quick: Callable[[str], Any], general: Closure) -> Closure:
-    """A short cut for a first operand that is a string. Anything else goes the general way, which reports it."""
-    subject = compile_term(term.operands[0])
-
-    def on_text(scope: Scope) -> Any:
-        text = subject(scope)
-        return quick(text) if type(text) is str else general(scope)
-
-    return on_text
-
-
-def _constant_text(term: Term) -> str | None:
-    """The second operand, if it is a string and the first is only a path: such a path is cheap to compile twice."""
-    first, second = term.operands
-    simple = all(part.op in ACCESSORS or part.op == "const" for part in first.walk())
-    return second.value if simple and second.op == "const" and type(second.value) is str else None
-
-
 def _operator(term: Term) -> Closure:
-    general = _applying(term, OPERATORS[term.op])
-    if term.op in ("==", "!=") and (text := _constant_text(term)) is not None:
-        return _on_text(term, text.__eq__ if term.op == "==" else text.__ne__, general)
-    if term.op != "+":
-        return general
+    run = OPERATORS[term.op]
+    if term.op == "+":
+        return _add(term)
+    if term.op not in _NATIVE_COMPARISONS:
+        return _applying(term, run)
+    left, right, native = *map(compile_term, term.operands), _NATIVE_COMPARISONS[term.op]
 
-    def add(scope: Scope) -> Any:
-        total = general(scope)
-        if isinstance(total, str | list):
-            scope.fuel -= len(total) // _ITEMS_PER_STEP
-            if scope.fuel < 0:
-                raise _out_of_fuel(term)
+    def compare(scope: Scope) -> Any:
+        first, second = left(scope), right(scope)
+        shared = type(first)
+        if shared is type(second) and (shared is str or shared is int):
+            return native(first, second)
+        try:
+            return run(first, second)
+        except Fault as fault:
+            raise blame(term, fault, term.operands, [first, second]) from None
+
+    return compare
+
+
+def _add(term: Term) -> Closure:
+    left, right = map(compile_term, term.operands)
+
+    def plus(scope: Scope) -> Any:
+        first, second = left(scope), right(scope)
+        shared = type(first)
+        if shared is type(second) and (shared is str or shared is list):
+            total = first + second
+        else:
+            try:
+                total = add(first, second)
+            except Fault as fault:
+                raise blame(term, fault, term.operands, [first, second]) from None
+            if not isinstance(total, list):
+                return total
+        scope.fuel -= len(total) // _ITEMS_PER_STEP
+        if scope.fuel < 0:
+            raise _out_of_fuel(term)
         return total
 
-    return add
+    return plus
 
 
 def _in(term: Term) -> Closure:
@@ -250,8 +295,18 @@ def _function(term: Term) -> Closure:
 
 
 def _matches(term: Term) -> Closure:
-    pattern = _constant_text(term)
-    return _function(term) if pattern is None else _on_text(term, regexes.matcher(pattern), _function(term))
+    subject, pattern = term.operands
+    if pattern.op != "const":
+        return _function(term)
+    read, found = compile_term(subject), regexes.well_formed_matcher(pattern.value)
+
+    def matches(scope: Scope) -> bool:
+        text = read(scope)
+        if type(text) is str:
+            return found(text) or (not text.isascii() and found(regexes.well_formed(text)))
+        raise blame(term, Fault("expected a string"), [subject], [text])
+
+    return matches
 
 
 def _len(term: Term) -> Closure:
@@ -285,15 +340,20 @@ def _has(term: Term) -> Closure:
 
 def _quantifier(term: Term) -> Closure:
     decisive = term.value == "any"
+    pick = any if decisive else all
     (argument,) = term.operands
     if argument.op != "each":
-        pick = any if decisive else all
         return _applying(term, lambda items: pick(expect(item, "boolean") for item in expect(items, "list")))
-    holds, loops = compile_condition(argument.operands[0]), compile_loops(argument.operands[1:])
+    holds = compile_condition(argument.operands[0])
+    if len(argument.operands) > 2:
+        loops = compile_loops(argument.operands[1:])
+        return lambda scope: pick(holds(scope) for _ in loops(scope))
+    slot, items, keep = _loop(argument.operands[1])
 
     def quantify(scope: Scope) -> bool:
-        for _ in loops(scope):
-            if holds(scope) is decisive:
+        variables = scope.variables
+        for variables[slot] in items(scope):
+            if (keep is None or keep(scope)) and holds(scope) is decisive:
                 return decisive
         return not decisive
 

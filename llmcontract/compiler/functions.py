@@ -79,6 +79,8 @@ def _string(value: Any) -> str:
 def _last(items: Any, count: Any) -> Any:
     if type(count) is not int or count < 0:
         raise Fault("the count must be a whole number, 0 or more")
+    if type(items) is str and len(items) <= count:
+        return items
     tail = expect(items, "string", "list")[max(0, len(items) - count) :]
     return Mentions(tail) if type(items) is Mentions else tail
 

@@ -17,12 +17,12 @@ def freeze(value: Any) -> Key:
     """Strings and numbers stand for themselves. Anything else is its canonical JSON, as bytes."""
     if type(value) is str or type(value) is int:
         return value
-    if kind(value) == "number":
+    if type(value) is not list and type(value) is not dict and kind(value) == "number":
         return _normal(value, 0)  # type: ignore[no-any-return]
     try:
         data = _canonical(value)
         # Whole floats, NaN (written as null) and great depth need a closer look.
-        if b".0" not in data and b"null" not in data and (len(data) < 200 or _shallow(data)):
+        if b".0" not in data and b"null" not in data and _shallow(data):
             return data
     except (TypeError, ValueError, RecursionError):
         pass
@@ -67,7 +67,11 @@ def check_depth(value: Any, data: bytes) -> None:
 
 
 def _shallow(data: bytes) -> bool:
-    return data[0] not in b"[{" or data.count(b"[") + data.count(b"{") <= limits.VALUE_DEPTH
+    return (
+        len(data) <= 2 * limits.VALUE_DEPTH
+        or data[0] not in b"[{"
+        or data.count(b"[") + data.count(b"{") <= limits.VALUE_DEPTH
+    )
 
 
 def _too_deep() -> Fault:

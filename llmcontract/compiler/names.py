@@ -20,6 +20,7 @@ from llmcontract.syntax.source import Span
 from llmcontract.syntax.tree import Expr
 
 _CHARACTERS_PER_TERM = 100  # a long constant weighs as many terms, each time it is written out
+_NOTHING_READ = limits.EXPRESSION_DEPTH + 1
 _OTHER_SPELLINGS = {"True": "true", "False": "false", "None": "null"}
 _READS_THE_CONVERSATION = {"field", "key_field", "meta", "memory", "table", "register"}
 
@@ -81,6 +82,8 @@ class Names:
         self.budget = Budget()
         self.counted: dict[str, Span] = {}  # events under `times`
         self.used_lets: set[str] = set()
+        self._shared: dict[object, tuple[int, object]] = {}
+        self._outermost_read = _NOTHING_READ  # the lowest loop slot read in the term at hand; -1 for a register
 
     def term(self, expr: Expr, context: Context, depth: int = 0) -> Term:
         if depth > limits.EXPRESSION_DEPTH:
@@ -140,9 +143,10 @@ class Names:
         name = expr.value
         match context.bindings.get(name):
             case int(slot):
+                self._outermost_read = min(self._outermost_read, slot)
                 return Term("variable", (), slot, expr.span)
-            case Argument(argument, bindings):
-                return self.term(argument, context._replace(bindings=bindings, within=()), depth + 1)
+            case Argument(argument, bindings) as given:
+                return self._once(given, argument, context._replace(bindings=bindings, within=()), depth + 1)
             case str():
                 raise mistake(f"`{name}` is an event, not a value", expr.span, f"`times({name})` counts it")
         if name in self.lets:
@@ -166,13 +170,30 @@ class Names:
             parameter.text: Argument(operand, context.bindings)
             for parameter, operand in zip(let.parameters, use.operands, strict=True)
         }
-        term = self.term(let.value, context._replace(bindings=bindings, within=(*context.within, name)), depth + 1)
+        inside = context._replace(bindings=bindings, within=(*context.within, name))
+        if let.parameters:
+            term = self.term(let.value, inside, depth + 1)
+        else:
+            term = self._once(let, let.value, inside, depth + 1)
         # A message about a field should name the field, whatever the contract calls it.
         return term if term.op in ("field", "key_field") else term._replace(alias=use.span.text[:200])
+
+    def _once(self, origin: tree.Let | Argument, expr: Expr, context: Context, depth: int) -> Term:
+        """Every use of one `let` or argument has one value on an event, unless it reads a loop or a register."""
+        outer, self._outermost_read = self._outermost_read, _NOTHING_READ
+        term = self.term(expr, context, depth)
+        varies = self._outermost_read < context.slots
+        self._outermost_read = min(outer, self._outermost_read)
+        if varies or term.shared or not term.operands:
+            return term
+        # `origin` is kept beside its number, so that its id is never given to another object.
+        number, _ = self._shared.setdefault((id(origin), context.fields), (len(self._shared) + 1, origin))
+        return term._replace(shared=number)
 
     def _variable(self, expr: Expr, context: Context) -> Term:
         name = expr.value
         if name in context.registers:
+            self._outermost_read = -1
             return Term("register", (), name, expr.span)
         if name in self.cells:
             return Term("table" if self.cells[name] else "memory", (), name, expr.span)

@@ -26,6 +26,7 @@ class Term(NamedTuple):
     value: Any
     span: Span
     alias: str = ""  # how the use of the `let` that this came from was written
+    shared: int = 0  # terms with one such number have one value on an event, which is worked out once
 
     @property
     def text(self) -> str:

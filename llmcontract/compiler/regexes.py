@@ -18,21 +18,26 @@ _CLASS_OR_ESCAPE = re.compile(r"\\(.)|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]", re
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 
 
-def _well_formed(text: str) -> str:
+def well_formed(text: str) -> str:
     """Neither engine reads a lone surrogate, and failing to match because of one would fail open."""
     return text.encode("utf-8", "replace").decode()
 
 
 @lru_cache(maxsize=512)
-def matcher(pattern: str) -> Callable[[str], bool]:
+def well_formed_matcher(pattern: str) -> Callable[[str], bool]:
+    """It finds nothing in text that is not well formed."""
     from pydantic_core import SchemaError, SchemaValidator
 
     try:
-        schema = {"type": "str", "pattern": _well_formed(pattern), "regex_engine": "rust-regex"}
-        found = SchemaValidator(schema).isinstance_python
+        schema = {"type": "str", "pattern": well_formed(pattern), "regex_engine": "rust-regex"}
+        return SchemaValidator(schema).isinstance_python
     except SchemaError as error:
         raise Fault(f"bad pattern: {str(error).splitlines()[-1].strip().removeprefix('error: ')}") from None
-    return lambda text: found(text) or (not text.isascii() and found(_well_formed(text)))
+
+
+def matcher(pattern: str) -> Callable[[str], bool]:
+    found = well_formed_matcher(pattern)
+    return lambda text: found(text if text.isascii() else well_formed(text))
 
 
 @lru_cache(maxsize=512)
@@ -42,13 +47,13 @@ def extractor(pattern: str) -> Callable[[str], list[str]]:
     options = re2.Options()
     options.log_errors = False
     try:
-        compiled = re2.compile(_CLASS_OR_ESCAPE.sub(_widen, _well_formed(pattern)), options)
+        compiled = re2.compile(_CLASS_OR_ESCAPE.sub(_widen, well_formed(pattern)), options)
     except re2.error as error:
         raise Fault(f"bad pattern: {error.args[0].decode(errors='replace')}") from None
     group = min(1, compiled.groups)
 
     def extract(text: str) -> list[str]:
-        matches = islice(compiled.finditer(_well_formed(text)), limits.EXTRACTED + 1)
+        matches = islice(compiled.finditer(well_formed(text)), limits.EXTRACTED + 1)
         found = [match.group(group) for match in matches]
         if len(found) > limits.EXTRACTED:
             raise Fault(f"more matches than the limit of {limits.EXTRACTED:,}")

@@ -37,7 +37,7 @@ class TextReader(Protocol):
 class Scope:
     """One is refilled for each observation, with only what its rules read. A Fault stands for what cannot be had."""
 
-    __slots__ = ("fields", "fuel", "memory", "reader", "registers", "variables", *META)
+    __slots__ = ("fields", "fuel", "known", "memory", "reader", "registers", "variables", *META)
     tool: str
     server: str | None
     args: Any
@@ -54,6 +54,12 @@ class Scope:
     def __init__(self, memory: dict[str, Any]) -> None:
         self.memory = memory
         self.variables: dict[int, Any] = {}
+        self.known: dict[int, Any] = {}  # the values of shared terms, on this observation
+        self.fuel = limits.LOOP_STEPS
+
+    def refresh(self) -> None:
+        """Readies it for another observation."""
+        self.known.clear()
         self.fuel = limits.LOOP_STEPS
 
 

@@ -48,7 +48,7 @@ def kind(value: Any) -> str:
 
 
 def expect(value: Any, *kinds: str) -> Any:
-    if kind(value) not in kinds:
+    if (_KINDS.get(type(value)) not in kinds or type(value) is float) and kind(value) not in kinds:
         raise Fault(f"expected a {' or a '.join(kinds)}, not {_a(value)}")
     return value
 
@@ -58,6 +58,8 @@ def _a(value: Any) -> str:
 
 
 def equal(left: Any, right: Any) -> bool:
+    if type(left) is str and type(right) is str:
+        return left == right
     shared = kind(left)
     if shared != kind(right):
         if left is None or right is None:
@@ -72,8 +74,6 @@ def equal(left: Any, right: Any) -> bool:
 
 def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     def ordered(left: Any, right: Any) -> bool:
-        if type(left) is int and type(right) is int:
-            return compare(left, right)
         if kind(left) != kind(right) or kind(left) not in ("number", "string"):
             raise Fault(f"cannot compare {_a(left)} with {_a(right)}")
         return compare(left, right)
@@ -115,7 +115,7 @@ def _arithmetic(whole: Callable[[int, int], int] | None, exact: Callable[[Decima
                 raise Fault("division by zero" if right == 0 else "a number is too large") from None
         if not -_LARGEST < result < _LARGEST:
             raise Fault("a number is too large")
-        return int(result) if result == int(result) else float(result)
+        return result if type(result) is int else int(result) if result == int(result) else float(result)
 
     return compute
 
@@ -133,6 +133,8 @@ add_numbers = _arithmetic(operator.add, _EXACT.add)
 
 
 def add(left: Any, right: Any) -> Any:
+    if type(left) is int and type(right) is int:
+        return add_numbers(left, right)
     shared = kind(left)
     if shared != kind(right) or shared not in ("number", "string", "list"):
         raise Fault(f"cannot add {_a(left)} and {_a(right)}")

@@ -27,6 +27,7 @@ Classifier = Callable[[str, str], Any]  # a turn and the proposal before it, to 
 Clock = Callable[[], float | None]
 _Move = tuple[Machine, Address, str, int, int]  # with the event, and the states before and after
 
+_KNOWN_READINGS = {reading: reading for reading in READINGS}
 _NOT_KEPT = Fault("the call's arguments were not kept")
 
 
@@ -114,9 +115,10 @@ class Engine:
         if route.idle and not idempotent and id not in self._state.open:
             return ALLOWED
         with self._lock:
-            enforcing = self._enforcing
+            if not happened:
+                return self._call(route, args, id, text, calls, at, idempotent, True)
+            enforcing, self._enforcing = self._enforcing, False
             try:
-                self._enforcing = enforcing and not happened
                 return self._call(route, args, id, text, calls, at, idempotent, True)
             finally:
                 self._enforcing = enforcing
@@ -190,9 +192,8 @@ class Engine:
                 raise ValueError(f"`reading` is one of {', '.join(READINGS)}, not {given!r}")
             return given
         try:
-            reading = (self._classifier or self._plan.classify)(text, proposal) if type(text) is str else None
-            kind = reading if isinstance(reading, str) else getattr(reading, "kind", None)
-            return READINGS[READINGS.index(kind)]
+            reading = (self._classifier or self._plan.classify)(text, proposal) if type(text) is str else "unclear"
+            return _KNOWN_READINGS[reading if isinstance(reading, str) else reading.kind]
         except Exception:  # a classifier that fails, or answers something else, has not found consent
             return "unclear"
 
@@ -214,7 +215,7 @@ class Engine:
             if again and digest and id is not None and id in state.open and state.open[id][-1].digest == digest:
                 return ALLOWED
         if route.reads_text:
-            scope.text = read_text(text)
+            scope.text = text if type(text) is str and len(text) <= limits.MESSAGE_CHARACTERS else read_text(text)
         scope.tool, scope.server, scope.id, scope.calls = route.tool, route.server, id, calls
 
         moves: list[_Move] = []
@@ -232,7 +233,8 @@ class Engine:
             if full:  # only an observing guard gets here
                 state.overflow = full
                 return verdict
-            self._commit(moves, writes)
+            if moves or writes:
+                self._commit(moves, writes)
             if opening:
                 state.open_call(id, opening)
             if digest:
@@ -265,14 +267,16 @@ class Engine:
         if route.grows and (full := self._limit_passed(moves, writes, None)):
             self._state.overflow = full
             violations.append(_at_limit(full))
-        else:
+        elif moves or writes:
             self._commit(moves, writes)
         return Verdict(True, tuple(violations)) if violations else ALLOWED
 
     def _judge(self, route: Route, at: float | None, moves: list[_Move], writes: list[Write]) -> list[RuleViolation]:
         """Adds what the observation in the scope would change to `moves` and `writes`, and gives what it breaks."""
         state, scope = self._state, self._scope
-        scope.fuel = limits.LOOP_STEPS
+        scope.fuel = limits.LOOP_STEPS  # `scope.refresh()`, without the cost of a call
+        if scope.known:
+            scope.known.clear()
         if route.reads_time:
             scope.time = self._time(at)
         violations: list[RuleViolation] = []
@@ -291,33 +295,20 @@ class Engine:
                 current = state.instances.get(address, 0)
                 move = column.get(current)
                 if type(move) is tuple:
-                    move = self._take(machine, address, move, writes)
-                if type(move) is int:
-                    moves.append((machine, address, event, current, move))
-                else:
+                    if machine.registers is None:
+                        branch = choose(move, scope)
+                    else:
+                        branch = _choose_and_bind(machine, address, move, scope, writes)
+                    move = None if branch is None else branch.edge.target
+                if type(move) is not int:
                     violations.append(self._broken(route, machine, address, event, current))
+                elif move != current or machine.keeps_start or state.faults or self._trail is not None:
+                    moves.append((machine, address, event, current, move))
             except (Fault, RecursionError) as error:
                 violations.append(self._faulted(route, machine, event, as_fault(error)))
         for writer, wheres in route.writers:
             writer.collect(wheres, scope, writes)
         return violations
-
-    def _take(
-        self, machine: Machine, address: Address, branches: tuple[Branch, ...], writes: list[Write]
-    ) -> int | None:
-        scope = self._scope
-        if machine.registers is None:
-            branch = choose(branches, scope)
-            return None if branch is None else branch.edge.target
-        key = address[1] if isinstance(address, tuple) else UNKEYED
-        scope.registers = machine.registers_of(key, scope)
-        branch = choose(branches, scope)
-        if branch is None:
-            return None
-        if branch.bindings:
-            bound = scope.registers | {register: value(scope) for register, value in branch.bindings}
-            writes.append((machine.registers, key, bound, weigh(key) + weigh(bound)))
-        return branch.edge.target
 
     def _broken(self, route: Route, machine: Machine, address: Address, event: str, current: int) -> RuleViolation:
         key = address[1] if isinstance(address, tuple) else None
@@ -374,6 +365,18 @@ class Engine:
             for machine, address, event, current, target in moves:
                 key = address[1] if isinstance(address, tuple) else None
                 self._trail.append(Step(machine.rule.name, key, event, current, target))
+
+
+def _choose_and_bind(
+    machine: Machine, address: Address, branches: tuple[Branch, ...], scope: Scope, writes: list[Write]
+) -> Branch | None:
+    key = address[1] if isinstance(address, tuple) else UNKEYED
+    scope.registers = machine.registers_of(key, scope)
+    branch = choose(branches, scope)
+    if branch and branch.bindings and machine.registers:
+        bound = scope.registers | {register: value(scope) for register, value in branch.bindings}
+        writes.append((machine.registers, key, bound, weigh(key) + weigh(bound)))
+    return branch
 
 
 def _at_limit(limit: str | None) -> RuleViolation:

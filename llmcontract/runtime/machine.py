@@ -29,18 +29,22 @@ Column = dict[int, int | tuple[Branch, ...]]
 def columns(automaton: Automaton) -> dict[tuple[str, str], Column]:
     """By sign and label."""
     tables: dict[tuple[str, str], Column] = {}
+    compiled: dict[tuple[int, ...], Condition] = {}  # a `require` has one condition on all its edges
     for number, state in enumerate(automaton):
         for edge in state.edges:
             column = tables.setdefault((edge.sign, edge.label), {})
             earlier = column.get(number, ())
             assert isinstance(earlier, tuple)  # nothing follows a branch without conditions
-            column[number] = (*earlier, _branch(edge)) if earlier or edge.terms() else edge.target
+            column[number] = (*earlier, _branch(edge, compiled)) if earlier or edge.terms() else edge.target
     return tables
 
 
-def _branch(edge: Edge) -> Branch:
+def _branch(edge: Edge, compiled: dict[tuple[int, ...], Condition]) -> Branch:
+    identity = tuple(map(id, edge.conditions))
+    if edge.conditions and identity not in compiled:
+        compiled[identity] = compile_condition(_condition_of(edge))
     bindings = tuple((register, compile_term(value)) for register, value in edge.bindings)
-    return Branch(compile_condition(_condition_of(edge)) if edge.conditions else None, bindings, edge)
+    return Branch(compiled.get(identity), bindings, edge)
 
 
 def _condition_of(edge: Edge) -> Term:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from llmcontract import limits
 from llmcontract.compiler.access import blame
 from llmcontract.compiler.conditions import Condition, compile_loops, compile_term
 from llmcontract.compiler.keys import check_depth, freeze
@@ -15,6 +16,8 @@ from llmcontract.compiler.values import Fault, as_fault
 
 
 class Mark(Enum):
+    __hash__ = object.__hash__  # Enum's own is a Python call, and WHOLE is a dictionary key on every write
+
     WHOLE = "as a key: the whole cell"
     GONE = "as a value: forget it"
 
@@ -30,7 +33,7 @@ def weigh(value: Any) -> int:
     """About the bytes that a value takes as JSON. Raises a Fault if it is too deep to keep."""
     if type(value) is str or type(value) is bytes:
         return len(value)
-    if not isinstance(value, dict | list):
+    if type(value) is not dict and not isinstance(value, list):
         return 8
     try:
         try:
@@ -39,7 +42,8 @@ def weigh(value: Any) -> int:
             data = ascii(value).encode()
     except (RecursionError, ValueError):
         raise Fault("the value is too deep or too large to keep") from None
-    check_depth(value, data)
+    if len(data) > 2 * limits.VALUE_DEPTH:
+        check_depth(value, data)
     return len(data)
 
 
@@ -56,6 +60,10 @@ class Memory:
             sizes = self._sizes.get(cell)
             if sizes is None:
                 sizes = self._sizes[cell] = {}
+            elif key is WHOLE and value is not GONE and sizes:  # the usual write, to memory without keys
+                self.size += size - sizes[key]
+                sizes[key], self.cells[cell] = size, value
+                continue
             elif key is WHOLE or key is ASTRAY:
                 self.keys -= len(sizes)
                 self.size -= sum(sizes.values())
@@ -97,13 +105,19 @@ class Writer:
         self._whole = ASTRAY if has_keys else WHOLE  # where a fault goes when no key is known
 
     def collect(self, wheres: Sequence[Condition] | None, scope: Scope, writes: list[Write]) -> None:
-        """Adds its writes if any of `wheres` holds, or if there are none to ask."""
+        """Adds its writes if any of `wheres` holds, or if there are none to ask. If it may hold, they are faults."""
         doubt = None
-        try:
-            if wheres is not None and not any(where(scope) for where in wheres):
-                return
-        except (Fault, RecursionError) as error:
-            doubt = as_fault(error)
+        if wheres is not None:
+            for where in wheres:
+                try:
+                    if where(scope):
+                        doubt = None
+                        break
+                except (Fault, RecursionError) as error:
+                    doubt = as_fault(error)
+            else:
+                if doubt is None:
+                    return
         try:
             if self._loops is None:
                 writes.append(self._write(scope, doubt))
@@ -117,16 +131,18 @@ class Writer:
         key_size = 0
         if self._key is not None:
             key = self._key(scope)
-            if type(key) is not str:
+            if type(key) is str:
+                key_size = len(key)
+            else:
                 key = self._frozen(key)
-            key_size = weigh(key)
+                key_size = weigh(key)
         if doubt is not None:
             return self._failed(self._whole if key is WHOLE else key, doubt)
         if self._value is None:
             return self._cell, key, GONE, 0
         try:
             value = self._value(scope)
-            return self._cell, key, value, key_size + weigh(value)
+            return self._cell, key, value, key_size + (len(value) if type(value) is str else weigh(value))
         except Fault as fault:
             return self._failed(key, fault)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from llmcontract import limits
 from llmcontract.compiler.keys import Key
 from llmcontract.compiler.scope import Scope
 from llmcontract.compiler.values import Fault, as_fault
@@ -35,7 +34,7 @@ def _instances(machine: Machine, state: ConversationState) -> Iterator[tuple[Key
 
 def open_obligations(plan: Plan, state: ConversationState, scope: Scope) -> tuple[RuleViolation, ...]:
     violations = []
-    scope.fuel = limits.LOOP_STEPS
+    scope.refresh()
     for machine in map(plan.machine, plan.owing):
         rule = machine.rule
         if rule.at_finish is None or machine.at_finish is None:
@@ -58,7 +57,8 @@ def may_be_called(route: Route, state: ConversationState, scope: Scope) -> bool:
     """False only when some rule is sure to block the tool."""
     if state.overflow and route.watches:
         return False
-    scope.tool, scope.server, scope.fuel = route.tool, route.server, limits.LOOP_STEPS
+    scope.refresh()
+    scope.tool, scope.server = route.tool, route.server
     scope.args = scope.fields = scope.text = scope.calls = scope.id = _UNKNOWN
     return all(
         _may_pass(machine, candidates, state, scope)

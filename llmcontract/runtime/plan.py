@@ -68,7 +68,7 @@ class Plan:
 
         used = {name for rule in program.rules for name in rule.events}
         used.update(*(update.events for update in program.updates))
-        self._events = [event for event in program.events.values() if event.name in used]
+        self._events = [each for event in program.events.values() if event.name in used for each in _settled(event)]
         self.reads_consent = any(event.readings for event in self._events)
         self.user = self._route("user", "")
         self.user_by_reading = {reading: self._route("user", reading) for reading in READINGS * self.reads_consent}
@@ -136,6 +136,16 @@ class Plan:
             if not names.isdisjoint(update.events):
                 terms += update.terms()
         return terms
+
+
+def _settled(event: Event) -> list[Event]:
+    """Decides a `where` that is only a constant, such as `where not lenient`, once and for all."""
+    where, wanted = event.where, True
+    while where and where.op == "not":
+        where, wanted = where.operands[0], not wanted
+    if where is None or where.op != "const" or type(where.value) is not bool:
+        return [event]
+    return [event._replace(where=None)] if where.value is wanted else []
 
 
 def _can_owe(rule: Rule) -> bool:

@@ -311,7 +311,8 @@ def test_the_decorator_guards_tasks():
 
 def test_the_decorator_sees_arguments_defaults_results_and_failures():
     guard = guard_of(
-        "require r on A = n + extra < 9\nremember got = value on Got\nrequire after on B = $got == 2 and times(Failed) == 1"
+        "require r on A = n + extra < 9\nremember got = value on Got\n"
+        "require after on B = $got == 2 and times(Failed) == 1"
     )
 
     @guard.tool(name="a")

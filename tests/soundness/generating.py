@@ -92,6 +92,7 @@ class _Expressions:
             lambda: f"{self.random.choice(['min', 'max'])}({self.number(deeper)}, {self.number(deeper)})",
             lambda: f"{self.random.choice(['sum', 'len'])}({self.numbers(deeper)})",
             lambda: f"abs({self.number(deeper)})",
+            lambda: f"spread({self.number(deeper)}, {self.number(deeper)})",
             lambda: f"(if {self.condition(deeper)} then {self.number(deeper)} else {self.number(deeper)})",
         ])  # fmt: skip
 
@@ -142,6 +143,7 @@ def contract(random):
         return random.sample(pool, min(len(pool), random.randint(1, 2)))
 
     lines = ["let limit = 2", "let stored = $seen[k]", "template twice(A) = A. A"]
+    lines.append("let spread(a, b) = sum(a * x0 - b for x0 in [1, 2] if x0 < limit or a > b)")
     for name, source in sources.items():
         if source == "user":
             source += random.choice(["", " confirms", " confirms | informs", " declines | requests | unclear"])
@@ -153,9 +155,8 @@ def contract(random):
     on = some(names)
     lines.append(f"remember total = {expressions(on).number()} on {' | '.join(on)}")
     on = some(with_tools)
-    lines.append(
-        f"remember seen[{random.choice(['k', 'k', '@args.k', 'k ?? 1'])}] = {expressions(on).number()} on {' | '.join(on)}"
-    )
+    key = random.choice(["k", "k", "@args.k", "k ?? 1"])
+    lines.append(f"remember seen[{key}] = {expressions(on).number()} on {' | '.join(on)}")
     for extra in ("forget seen[k]", "forget seen", "forget total", "remember seen[x] = n for x in xs if x > 0"):
         if random.random() < 0.15:
             lines.append(f"{extra} on {random.choice(with_tools)}")

@@ -164,9 +164,14 @@ class Evaluator:
             case "const":
                 return name
             case "name" if name in self.variables:
-                return self.variables[name]
+                bound = self.variables[name]
+                return self._within(*bound) if isinstance(bound, tuple) else bound
             case "name" if name in self.lets:
-                return self.path(self.lets[name])
+                return self._within(self.lets[name].value, {})
+            case "call" if name.text in self.lets:
+                let = self.lets[name.text]
+                arguments = zip(let.parameters, operands, strict=True)
+                return self._within(let.value, {each.text: (operand, self.variables) for each, operand in arguments})
             case "name":
                 require(isinstance(self.fields, dict))
                 return self._stored(self.fields, name)
@@ -201,6 +206,12 @@ class Evaluator:
             case "call":
                 return self._function(name.text, operands)
         return self._operator(op, *map(self.value, operands))
+
+    def _within(self, expr, variables):
+        """An argument is an expression with the variables that it was written among."""
+        other = Evaluator(self.lets, self.memory, self.counts, self.meta, self.fields, self.registers)
+        other.variables = variables
+        return other.path(expr)
 
     def _stored(self, store, name):
         if name not in store:

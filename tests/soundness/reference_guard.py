@@ -24,8 +24,8 @@ class ReferenceContract:
 
         self.events, self.templates = named(tree.Event), named(tree.Template)
         self.rules = named(tree.Protocol | tree.Require)
-        self.lets = {name: let.value for name, let in named(tree.Let).items()}
-        self.constants = {name: expr.value for name, expr in self.lets.items() if expr.op == "const"}
+        self.lets = named(tree.Let)
+        self.constants = {name: let.value.value for name, let in self.lets.items() if let.value.op == "const"}
         self.updates = [each for each in statements if isinstance(each, tree.Update)]
         self.tables = {update.name.text for update in self.updates if update.key}
         self.sees, self.has_end = {}, {}
@@ -209,7 +209,8 @@ class ReferenceGuard:
 
     def _writes(self, update, matches, meta, fields):
         name = update.name.text
-        match = next((matches[event.text] for event in update.events if matches[event.text] is not False), False)
+        found = [matches[event.text] for event in update.events]
+        match = True in found or (Broken if Broken in found else False)
         if match is False:
             return []
         evaluator, writes = self._evaluator(meta, fields), []
