@@ -1,0 +1,1 @@
+"""What the framework adapters share. Internal, apart from the names that each adapter exports."""

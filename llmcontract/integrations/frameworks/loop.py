@@ -1,0 +1,162 @@
+"""Running the calls of one reply, for an agent loop that is written by hand."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+from llmcontract.errors import Error
+from llmcontract.integrations.frameworks.adapter import Adapter, Options, Seat, call_async
+from llmcontract.integrations.frameworks.conversation import Call, Ticket
+from llmcontract.projection.intake import read_arguments
+from llmcontract.traces import observations_of
+from llmcontract.traces.values import json_text
+
+if TYPE_CHECKING:
+    from llmcontract.contract import Contract
+
+Tools = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
+Message = dict[str, Any]
+
+
+class Request(NamedTuple):
+    """A call that the application is to run."""
+
+    tool: str
+    args: Any
+    id: str
+    kind: str = ""  # the provider's name for this sort of call
+
+
+class Outcome(NamedTuple):
+    content: Any
+    failed: bool
+
+
+class ToolLoop(Adapter):
+    """A provider's subclass says where a reply's calls are, and how results are written."""
+
+    _how_to_name = 'pass `conversation="an id"`'
+
+    def __init__(self, contract: Contract, tools: Tools, **options: Unpack[Options]) -> None:
+        super().__init__(contract, **options)
+        self._tools = dict(tools) if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
+
+    def run(self, messages: Any, reply: Any, *, conversation: object = None) -> list[Message]:
+        """Runs the calls in `reply` that the contract allows, in order, and gives the messages that answer them all.
+
+        `messages` is what the model was sent. Call this for every reply; one with no call gives an empty list.
+        """
+        seat = self._seat(conversation)
+        requests, steps = self._check(seat, messages, reply)
+        outcomes = []
+        try:
+            while steps:
+                step = steps.pop(0)
+                outcomes.append(self._run_one(seat, step) if isinstance(step, Ticket) else step)
+        finally:
+            for step in steps:
+                if isinstance(step, Ticket) and step.verdict:
+                    seat.conversation.report(step, "the run stopped before this call", True)
+        return self._results(requests, outcomes)
+
+    async def arun(self, messages: Any, reply: Any, *, conversation: object = None) -> list[Message]:
+        """Like `run`, with the allowed calls run concurrently; sync tools go on threads."""
+        seat = self._seat(conversation)
+        requests, steps = await seat.off_loop(self._check, seat, messages, reply)
+        return self._results(requests, await asyncio.gather(*(self._arun_one(seat, step) for step in steps)))
+
+    def _requests(self, reply: Any) -> list[Request]:
+        raise NotImplementedError
+
+    def _results(self, requests: Sequence[Request], outcomes: Sequence[Outcome]) -> list[Message]:
+        raise NotImplementedError
+
+    def _content(self, value: Any) -> Any:
+        """A tool's return value as the provider takes it."""
+        return value if isinstance(value, str) else json_text(value)
+
+    def _check(self, seat: Seat, messages: Any, reply: Any) -> tuple[list[Request], list[Ticket | Outcome]]:
+        said, requests = observations_of(reply), self._requests(reply)
+        history = observations_of([{"role": "user", "content": messages}] if isinstance(messages, str) else [*messages])
+        if any(each.source == "user" for each in said):
+            raise Error("`reply` holds a user's turn; pass what the model was sent, then what it answered")
+        if said and [each[:5] for each in history[-len(said) :]] == [each[:5] for each in said]:
+            del history[-len(said) :]  # the loop has already appended the reply
+        seat.catch_up(history, None, trusts_results=False)
+        seat.hear(said, [request.id for request in requests])
+        first = next((each for each in said if each.source == "call"), None)
+        calls = [Call(*request[:3], first.text, first.calls) for request in requests] if first else []
+        faults = [self._fault(call) for call in calls]
+        batch = [call for call, fault in zip(calls, faults, strict=True) if not fault]
+        return requests, [
+            Outcome(f"Error: {call.tool[:200]} was not run: {fault}", True) if fault else seat.admit(call, batch)
+            for call, fault in zip(calls, faults, strict=True)
+        ]
+
+    def _fault(self, call: Call) -> str | None:
+        """Why a call cannot run whatever the contract says. It then counts for nothing."""
+        if call.tool not in self._tools:
+            return f"there is no such tool. The tools are {', '.join(self._tools)}."
+        args = read_arguments(call.args)
+        if not isinstance(args, dict):
+            return "its arguments are not a JSON object."
+        try:
+            inspect.signature(self._tools[call.tool]).bind(**args)
+        except TypeError as error:
+            return f"{error}."
+        except ValueError:  # a builtin with no signature
+            pass
+        return None
+
+    def _run_one(self, seat: Seat, ticket: Ticket) -> Outcome:
+        ticket = seat.ask(ticket)
+        if not ticket.verdict:
+            return _refusal(ticket)
+        outcome = Outcome("the call was interrupted", True)
+        value = None
+        try:
+            with seat.running(ticket):
+                value = self._tools[ticket.call.tool](**read_arguments(ticket.call.args))
+            if not inspect.iscoroutine(value):
+                outcome = Outcome(self._content(value), False)
+        except Exception as error:
+            outcome = _failure(error)
+        finally:
+            self._report(seat, ticket, outcome)
+        if inspect.iscoroutine(value):
+            value.close()
+            raise TypeError(f"the tool {ticket.call.tool} is async, so use `await arun(...)`")
+        return outcome
+
+    async def _arun_one(self, seat: Seat, step: Ticket | Outcome) -> Outcome:
+        if not isinstance(step, Ticket):
+            return step
+        ticket = await seat.ask_async(step)
+        if not ticket.verdict:
+            return _refusal(ticket)
+        outcome = Outcome("the call was cancelled", True)
+        try:
+            with seat.running(ticket):
+                value = await call_async(self._tools[ticket.call.tool], **read_arguments(ticket.call.args))
+            outcome = Outcome(self._content(value), False)
+        except Exception as error:
+            outcome = _failure(error)
+        finally:
+            await seat.off_loop(self._report, seat, ticket, outcome)
+        return outcome
+
+    def _report(self, seat: Seat, ticket: Ticket, outcome: Outcome) -> None:
+        """The guard reads the result as the model will, and so as a replay of the log would."""
+        (result,) = observations_of(self._results([Request(*ticket.call[:3])], [outcome]))
+        seat.conversation.report(ticket, result.text, outcome.failed or result.source == "error")
+
+
+def _refusal(ticket: Ticket) -> Outcome:
+    return Outcome(f"Error: {ticket.verdict.feedback}", True)
+
+
+def _failure(error: Exception) -> Outcome:
+    return Outcome(f"Error: {type(error).__name__}: {error}", True)

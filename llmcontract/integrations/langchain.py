@@ -1,0 +1,200 @@
+"""A guard for LangChain's `create_agent`, with approvals as LangGraph interrupts."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.types import Command, interrupt
+
+from llmcontract.integrations.frameworks.adapter import Adapter, ConversationError, Question, Seat
+from llmcontract.integrations.frameworks.conversation import Call, Ticket
+from llmcontract.projection.observation import Observation
+from llmcontract.traces import observations_of
+from llmcontract.traces.values import result_text
+
+__all__ = ["ContractMiddleware", "ConversationError", "Question"]
+
+_Output = ToolMessage | Command[Any]
+_FROM_A_TOOL = "llmcontract_from_tool"  # marks a message that a tool wrote in the user's role
+
+
+class ContractMiddleware(Adapter, AgentMiddleware[Any, Any]):
+    """List it last, so that it checks each call as other middleware has left it. A thread is a conversation."""
+
+    _how_to_name = 'pass `config={"configurable": {"thread_id": "an id"}}`'
+
+    @property
+    def name(self) -> str:
+        """LangChain wants it unique, and an agent may be held to several contracts."""
+        return f"ContractMiddleware_{self._contract.fingerprint[-8:]}"
+
+    def before_agent(self, state: Any, runtime: Any) -> None:
+        _catch_up(self._own_seat(), state["messages"], True)
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> None:
+        seat = self._own_seat()
+        await seat.off_loop(_catch_up, seat, state["messages"], True)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        seat = self._own_seat()
+        _catch_up(seat, request.state["messages"], False)
+        response = handler(request)
+        _hear(seat, response.result)
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        seat = self._own_seat()
+        await seat.off_loop(_catch_up, seat, request.state["messages"], False)
+        response = await handler(request)
+        await seat.off_loop(_hear, seat, response.result)
+        return response
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Output]) -> _Output:
+        seat = self._own_seat()
+        ticket = self._interrupt(seat, seat.ask(_admit(seat, request)))
+        if not ticket.verdict:
+            return _refusal(request, ticket)
+        try:
+            with seat.running(ticket):
+                output = handler(request)
+        except BaseException as error:
+            _report_raised(seat, ticket, request, error)
+            raise
+        _report(seat, ticket, request, output)
+        return output
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Output]]
+    ) -> _Output:
+        seat = self._own_seat()
+        ticket = await seat.ask_async(await seat.off_loop(_admit, seat, request))
+        ticket = await seat.off_loop(self._interrupt, seat, ticket)
+        if not ticket.verdict:
+            return _refusal(request, ticket)
+        try:
+            with seat.running(ticket):
+                output = await handler(request)
+        except BaseException as error:
+            await seat.off_loop(_report_raised, seat, ticket, request, error)
+            raise
+        await seat.off_loop(_report, seat, ticket, request, output)
+        return output
+
+    def _own_seat(self) -> Seat:
+        configurable = get_config().get("configurable", {})
+        task = configurable.get("checkpoint_ns", "")
+        is_inside_a_tool = any(name.startswith("tools:") for name in task.split("|")[:-1])
+        return self._seat(configurable.get("thread_id"), task, is_inside_a_tool)
+
+    def _interrupt(self, seat: Seat, ticket: Ticket) -> Ticket:
+        """Asks through an interrupt.
+
+        LangGraph runs the hook again from the top, and hands back earlier answers by position alone, whatever they
+        answered. So the question's position is noted with it, and only the answer at that position counts.
+        """
+        can_pause = get_config()["configurable"].get("__pregel_checkpointer") is not None
+        if self._on_ask or not can_pause or not self._is_enforcing:
+            return ticket
+        if not ticket.verdict and not ticket.verdict.approval:
+            return ticket
+        shown, position = seat.conversation.question(ticket.call)
+        if ticket.verdict:
+            if shown:  # the tool may have interrupts of its own, which must not be handed our answers
+                with suppress(GraphInterrupt):
+                    for _ in range(position + 1):
+                        interrupt(None)
+            return ticket
+        asked = 0
+        while ticket.verdict.approval:
+            try:
+                answer = interrupt(seat.question(ticket)._asdict())
+            except GraphInterrupt:
+                seat.conversation.note_question(ticket, asked)
+                raise
+            if (shown, position) == (ticket.verdict.approval, asked):
+                ticket = seat.answer(ticket, answer)
+            asked += 1
+        return ticket
+
+
+def _read(messages: Sequence[BaseMessage]) -> list[Observation]:
+    return observations_of([each for each in messages if _FROM_A_TOOL not in each.additional_kwargs])
+
+
+def _catch_up(seat: Seat, messages: Sequence[BaseMessage], user_may_speak: bool) -> None:
+    seat.catch_up(_read(messages), user_may_speak)
+
+
+def _hear(seat: Seat, messages: Sequence[BaseMessage]) -> None:
+    replies = [each for each in messages if isinstance(each, AIMessage)]
+    answered = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}  # structured output
+    ids = [str(call["id"]) for reply in replies for call in reply.tool_calls if call["id"] not in answered]
+    seat.hear(_read(replies), ids)
+
+
+def _admit(seat: Seat, request: ToolCallRequest) -> Ticket:
+    messages, id = request.state["messages"], request.tool_call["id"]
+    if seat.has_missed(str(id)):
+        _catch_up(seat, messages, False)
+    reply, answered = AIMessage(""), set()
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            reply = message
+            break
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+    text = "\n".join(each.text for each in _read([reply]) if each.source == "assistant")
+    count = max(len(reply.tool_calls) + len(reply.invalid_tool_calls), 1)
+    known = {tool.name for tool in request.runtime.tools}
+    batch = [
+        Call(call["name"], call["args"], str(call["id"]), text, count)
+        for call in reply.tool_calls
+        if call["id"] not in answered and (call["name"] in known or call["id"] == id)
+    ]
+    return seat.admit(Call(request.tool_call["name"], request.tool_call["args"], str(id), text, count), batch)
+
+
+def _refusal(request: ToolCallRequest, ticket: Ticket) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(ticket.verdict.feedback, tool_call_id=call["id"], name=call["name"], status="error")
+
+
+def _report_raised(seat: Seat, ticket: Ticket, request: ToolCallRequest, error: BaseException) -> None:
+    if isinstance(error, GraphInterrupt):
+        seat.conversation.pause(ticket)
+    elif isinstance(error, ParentCommand):
+        _report(seat, ticket, request, error.args[0])
+    else:
+        seat.conversation.report(ticket, str(error), True)
+
+
+def _report(seat: Seat, ticket: Ticket, request: ToolCallRequest, output: Any) -> None:
+    text, failed = "", False
+    for message in _messages_of(output):
+        if isinstance(message, ToolMessage) and message.tool_call_id == request.tool_call["id"]:
+            text, failed = result_text(message.content), message.status == "error"
+    seat.conversation.report(ticket, text, failed)
+
+
+def _messages_of(output: Any) -> Iterator[BaseMessage]:
+    """What a tool adds to the history. Whatever it writes in the user's role is marked as its own."""
+    for each in output if isinstance(output, list) else [output]:
+        if isinstance(each, BaseMessage):
+            yield each
+        elif isinstance(each, Command) and isinstance(each.update, dict) and each.update.get("messages"):
+            given = each.update["messages"]
+            each.update["messages"] = messages = convert_to_messages(given if isinstance(given, list) else [given])
+            for message in messages:
+                if isinstance(message, HumanMessage) and message.id is None:  # one with an id is history passed on
+                    message.additional_kwargs[_FROM_A_TOOL] = True
+            yield from messages

@@ -1,0 +1,164 @@
+"""A guard for pydantic-ai agents, with approvals as deferred tools."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Unpack
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipToolExecution, ToolFailed
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ToolCallPart,
+    ToolReturn,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.tools import ToolDefinition
+
+from llmcontract.integrations.frameworks.adapter import Adapter, ConversationError, Options, Question, Seat
+from llmcontract.integrations.frameworks.conversation import Call, Ticket
+from llmcontract.projection.observation import Observation
+from llmcontract.traces import observations_of
+from llmcontract.traces.values import result_text
+
+if TYPE_CHECKING:
+    from llmcontract.contract import Contract
+
+__all__ = ["ContractCapability", "ConversationError", "Question"]
+
+
+class ContractCapability(Adapter, AbstractCapability[Any]):
+    """A run's `conversation_id` names its conversation, be it given or inherited from `message_history`."""
+
+    _how_to_name = 'pass `conversation_id="an id"`'
+    __eq__ = object.__eq__  # the base is a dataclass, to which all of ours would be equal
+    __hash__ = object.__hash__
+
+    def __init__(self, contract: Contract, **options: Unpack[Options]) -> None:
+        Adapter.__init__(self, contract, **options)
+        self._valid: dict[str | None, set[str]] = {}  # by run, the calls of the latest reply whose arguments passed
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
+        _warn_if_id_was_lost(ctx)
+        try:
+            return await handler()
+        finally:
+            self._valid.pop(ctx.run_id, None)
+
+    async def wrap_model_request(self, ctx: RunContext[Any], *, request_context: Any, handler: Any) -> ModelResponse:
+        """History processors run inside `handler`, so the user's turn is read before they can drop or rewrite it."""
+        seat = self._seat(ctx.conversation_id, ctx.run_id)
+        is_start = not any(isinstance(each, ModelResponse) and each.run_id == ctx.run_id for each in ctx.messages)
+        is_start = is_start and ctx.run_step <= 1
+        await seat.off_loop(seat.catch_up, _read(ctx.messages, ctx.prompt if is_start else None), is_start)
+        has_queue = bool(ctx.pending_messages)
+        response: ModelResponse = await handler(request_context)
+        if has_queue:  # enqueued messages join the history inside `handler`
+            before = [each for each in ctx.messages if each is not response]
+            await seat.off_loop(seat.catch_up, _read(before, None), False)
+        self._valid.pop(ctx.run_id, None)
+        await seat.off_loop(seat.hear, observations_of(response), [call.tool_call_id for call in response.tool_calls])
+        return response
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
+    ) -> Any:
+        if tool_def.kind == "function" or ctx.tool_call_approved:
+            self._valid.setdefault(ctx.run_id, set()).add(call.tool_call_id)
+        return args
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
+    ) -> Any:
+        seat = self._seat(ctx.conversation_id, ctx.run_id)
+        ticket = await seat.ask_async(await seat.off_loop(self._admit, seat, ctx, call))
+        if ticket.verdict.approval and not self._on_ask:
+            ticket = await seat.off_loop(_defer, seat, ticket, ctx)
+        if not ticket.verdict:
+            raise ToolFailed(ticket.verdict.feedback)
+        try:
+            with seat.running(ticket):
+                output = await handler(args)
+        except (ApprovalRequired, CallDeferred):  # the tool's own: it goes on, or gets its result, in a later run
+            await seat.off_loop(seat.conversation.pause, ticket)
+            raise
+        except SkipToolExecution as skipped:
+            await seat.off_loop(seat.conversation.report, ticket, result_text(skipped.result), False)
+            raise
+        except BaseException as error:
+            await seat.off_loop(seat.conversation.report, ticket, str(error), True)
+            raise
+        value = output.return_value if isinstance(output, ToolReturn) else output
+        await seat.off_loop(seat.conversation.report, ticket, _text_of(call, value), False)
+        return output
+
+    def _admit(self, seat: Seat, ctx: RunContext[Any], call: ToolCallPart) -> Ticket:
+        if seat.has_missed(call.tool_call_id):
+            seat.catch_up(_read(ctx.messages, None), False)
+        reply = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([]))
+        text = "\n".join(each.text for each in observations_of(reply) if each.source == "assistant")
+        count, valid = max(len(reply.tool_calls), 1), self._valid.get(ctx.run_id, ())
+
+        def call_of(part: ToolCallPart) -> Call:
+            return Call(part.tool_name, part.args, part.tool_call_id, text, count)
+
+        return seat.admit(call_of(call), [call_of(part) for part in reply.tool_calls if part.tool_call_id in valid])
+
+
+def _defer(seat: Seat, ticket: Ticket, ctx: RunContext[Any]) -> Ticket:
+    """`tool_call_approved` is about an id. It counts only if the person was shown these very arguments."""
+    if ctx.tool_call_approved and seat.conversation.question(ticket.call)[0] == ticket.verdict.approval:
+        details = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
+        ticket = seat.answer(ticket, {**details, "approved": True})
+    if ticket.verdict.approval:
+        seat.conversation.note_question(ticket)
+        raise ApprovalRequired(metadata=seat.question(ticket)._asdict())
+    return ticket
+
+
+def _text_of(call: ToolCallPart, value: Any) -> str:
+    """As the model will read it."""
+    try:
+        return ToolReturnPart(call.tool_name, value).model_response_str()
+    except (TypeError, ValueError):
+        return result_text(value)
+
+
+def _read(messages: Sequence[ModelMessage], prompt: object) -> list[Observation]:
+    """A tool's extra content travels as a user prompt beside its result, so such a prompt is doubted."""
+    history = []
+    for message in messages:
+        if not isinstance(message, ModelRequest):
+            history += observations_of(message)
+            continue
+        has_results = any(isinstance(part, ToolReturnPart) for part in message.parts)
+        for part in message.parts:
+            is_prompt = isinstance(part, UserPromptPart) and message is messages[-1] and part.content == prompt
+            for each in observations_of(replace(message, parts=[part])):
+                reading = "unclear" if each.source == "user" and has_results and not is_prompt else None
+                never_ran = getattr(part, "outcome", None) in ("denied", "skipped")
+                history.append(each._replace(reading=reading, refused=never_ran))
+    return history
+
+
+def _warn_if_id_was_lost(ctx: RunContext[Any]) -> None:
+    id = ctx.conversation_id or ""
+    was_made_up = len(id) == 36 and id[13:15] == "-7"  # a UUID of version 7
+    if was_made_up and ctx.messages and all(message.conversation_id is None for message in ctx.messages):
+        warnings.warn(
+            "this run has a history but no `conversation_id`, so the contract counts only the calls in that history",
+            stacklevel=2,
+        )
