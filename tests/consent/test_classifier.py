@@ -59,7 +59,7 @@ def test_nothing_confirms_when_the_assistant_said_nothing():
         ("Fine, I'll take it", ("confirms", "fine")),
         ("Please go ahead", ("confirms", "go ahead")),
         ("Yes, as long as it's free", ("unclear", "as long as")),
-        ("Please do not proceed", ("declines", "not proceed")),
+        ("Please do not proceed", ("declines", "don't proceed")),
         ("Could you add a bag?", ("requests", "could you add")),
     ],
 )

@@ -25,7 +25,7 @@ class Agreement(NamedTuple):
     words: str
     sentence: int  # where it begins
     place: int
-    cues: set[str]  # which of YES, GO, GOOD and OKAY the turn uses
+    cues: set[str]  # which of YES, GO, GOOD and OKAY the turn uses; and ACTION, for "yes, cancel the order"
     told_in: set[int]  # the sentences that tell the assistant to act
 
 
@@ -39,7 +39,11 @@ def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
                 if cue is not said.GOOD or not _approves_a_detail(tokens, place, proposal):
                     continue
             elif cue not in AGREEMENT:
-                if (found and found.told_in) or not _repeats_the_verb(tokens, place, proposal):
+                if found and found.told_in:
+                    continue
+                if not _repeats_the_verb(tokens, place, proposal):
+                    if found and found.sentence == number and said.YES in found.cues and proposal.proposes(words):
+                        found.cues.add(said.ACTION)
                     continue
                 cue = said.GO
             elif not _stands_clear(tokens, place):

@@ -11,9 +11,9 @@ from llmcontract.projection.consent.reply import AGREEMENT, VERBS, is_bare_comma
 
 MAX_TURN_CHARS = 8_000  # a longer turn is a pasted document, in which a "yes" may be anyone's
 
-_DOUBTS = (said.HEDGE, said.IF, said.FOREIGN, said.INSTEAD, said.SHRUG)
+_DOUBTS = (said.HEDGE, said.FOREIGN, said.INSTEAD, said.SHRUG)
 _MAY_REQUEST = frozenset({said.WANT, said.CAN_YOU, said.ACTION, said.UNDO, said.PICK, said.USE, said.GO})
-_MORE_THAN_AN_ANSWER = frozenset({said.NOT, said.HALT, said.FIRST, said.OBJECT, said.WHEN, said.BUT})
+_MORE_THAN_AN_ANSWER = frozenset({said.NOT, said.HALT, said.FIRST, said.OBJECT, said.WHEN, said.BUT, said.IF})
 _PREAMBLE = reply.SAYS_NOTHING_MORE | {said.CAN_YOU}
 _ANSWERS_NOTHING = reply.SAYS_NOTHING_MORE | {said.HEARD}
 _ENGLISH = frozenset({said.LINK, said.SUBJECT, said.PREPOSITION, said.PLAIN, said.MEANS, said.USE, said.HARMLESS})
@@ -111,14 +111,25 @@ def _wish(tokens: list[Token], place: int, cues: dict[str, str], proposal: Propo
     if cue is said.WANT or cue is said.CAN_YOU:
         wanted, verb = next(token for token in tokens[place + 1 :] if token[0] not in _BEFORE_THE_VERB)
         if wanted is said.USE or wanted is said.GO or wanted in VERBS:
-            return _Wish(f"{words} {verb}", wanted is said.USE or (wanted is said.GO and cue is said.WANT))
+            is_mild = wanted is said.USE or (wanted is said.GO and cue is said.WANT)
+            return _Wish(f"{words} {verb}", is_mild or _restates(verb, tokens, cues, proposal))
         is_own_plan = words.endswith(("ll", " can", " may", " should", " i"))  # "I'll call back"
         return None if wanted is said.LOOK or is_own_plan else _Wish(words, about_payment)
     if not opens_clause(tokens, place) or _is_a_noun(tokens, place):
         return None
     if cue not in VERBS or (about_payment and words in said.PAYING):
         return _Wish(words, True)
-    return _Wish(words, is_bare_command(tokens, place) and proposal.proposes(words))
+    is_echo = is_bare_command(tokens, place) and proposal.proposes(words)
+    return _Wish(words, is_echo or _restates(words, tokens, cues, proposal))
+
+
+def _restates(verb: str, tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> bool:
+    """Asked why or how to pay, people say the action again: "I want to cancel because my plans changed"."""
+    if said.ALSO in cues or any("also" in words or "other" in words for _, words in tokens):
+        return False
+    says_why = any(words in said.REASONS for _, words in tokens) and proposal.has("reason")
+    says_how = said.MEANS in cues and proposal.has_phrase("payment method")
+    return (says_why or says_how) and proposal.proposes(verb) and not _offers_several(proposal)
 
 
 def _is_a_noun(tokens: list[Token], place: int) -> bool:
@@ -164,9 +175,11 @@ def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Rea
     if _MORE_THAN_AN_ANSWER.isdisjoint(cues):
         return None
     for place, (cue, words) in enumerate(tokens):
-        if cue is said.NOT and opens_clause(tokens, place):
+        if cue is said.NOT and words not in said.IN_THE_PAST and opens_clause(tokens, place):
             return Reading(DECLINES, words)
-        if (cue is said.NOT and tokens[place + 1][1] in said.WILLING) or words == "wait":
+        if (cue is said.IF and not reply.says_how_to_pay(tokens, place)) or words == "wait":
+            return Reading(UNCLEAR, words)
+        if cue is said.NOT and tokens[place + 1][1] in said.WILLING and not _is_about_an_extra(tokens, place, proposal):
             return Reading(UNCLEAR, words)
         if cue is said.FIRST and said.MEANS not in cues:
             return Reading(UNCLEAR, words)
@@ -175,6 +188,12 @@ def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Rea
         if cue is said.OBJECT and not proposal.has("reason") and not proposal.has_phrase("why"):
             return Reading(UNCLEAR, words)
     return None
+
+
+def _is_about_an_extra(tokens: list[Token], place: int, proposal: Proposal) -> bool:
+    """As in "I don't want insurance", when the assistant asked about it."""
+    cue, word = tokens[place + 2]
+    return cue is WORD and proposal.has(word)
 
 
 def _is_a_value(text: str, tokens: list[Token]) -> bool:

@@ -30,6 +30,8 @@ def split(text: str) -> list[str]:
     text = text.encode("utf-8", "replace").translate(_PLAIN).decode() + " "
     if "-" in text:
         text = text.replace(" - ", ", ").replace("--", ", ")
+    if " not" in text:
+        text = text.replace("do not ", "don't ").replace("does not ", "doesn't ").replace("would not ", "wouldn't ")
     if ".." in text:
         text = text.replace("...", ", ").replace("..", ". ")
     if "?" in text:

@@ -101,7 +101,7 @@ class Proposal:
 
     def gave_something_else_than(self, word: str) -> bool:
         """Whether the word is a figure, a file or an address, and the assistant gave others of its kind but not it."""
-        figure = NUMBERS.get(word, word).lstrip("$€£").removesuffix("am").removesuffix("pm")
+        figure = re.sub(r"^[$€£]|(?:[ap]m|st|nd|rd|th)$", "", NUMBERS.get(word, word))
         if len(figure) < 10 and figure.replace(",", "").replace(".", "").replace(":", "").isdigit():
             return bool(self._figures) and not self._figures.issuperset(_figures(figure))
         mark = next((mark for mark in "@/." if mark in word.strip("./")), "")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from llmcontract.projection.consent import reply_words as said
-from llmcontract.projection.consent.lexicon import QUERY, WORD, Token
+from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
 from llmcontract.projection.consent.proposal import CONSENT, Proposal, is_action, stem
 from llmcontract.projection.consent.reply import (
     AGREEMENT,
@@ -31,8 +31,8 @@ def find(tokens: list[Token], proposal: Proposal) -> str:
     if len(tokens) <= SHORT_TURN:
         return next((words for _, words in _refusals(tokens, proposal)), "")
     earlier_verbs: set[str] = set()
-    for sentence in split_sentences(tokens):
-        for place, words in _refusals(sentence, proposal):
+    for number, sentence in enumerate(split_sentences(tokens)):
+        for place, words in _refusals(sentence, proposal, follows_more=number > 0):
             if not _is_aside(sentence, place, earlier_verbs, len(tokens) > LONG_TURN):
                 return words
         earlier_verbs.update(stem(words) for cue, words in sentence if cue in VERBS)
@@ -55,7 +55,7 @@ def _is_aside(sentence: list[Token], place: int, earlier_verbs: set[str], in_lon
     return in_long_turn and sentence[place][1] == "rather not" and cue is WORD and bool(following)
 
 
-def _refusals(tokens: list[Token], proposal: Proposal) -> Iterator[tuple[int, str]]:
+def _refusals(tokens: list[Token], proposal: Proposal, follows_more: bool = False) -> Iterator[tuple[int, str]]:
     for place, (cue, words) in enumerate(tokens):
         if cue not in CUES:
             continue
@@ -68,13 +68,23 @@ def _refusals(tokens: list[Token], proposal: Proposal) -> Iterator[tuple[int, st
         elif not opens_clause(tokens, place):
             refuses = cue is said.NO and len(tokens) == 3 and place == 1  # "God no"
         elif cue is said.NO:
-            refuses = following[0] in _AFTER_NO
+            refuses = following[0] in _AFTER_NO and not ((place or follows_more) and _turns_down_an_extra(tokens, place))
         elif cue is said.HALT:
             refuses = _halts(words, following[0], proposal)
         else:
             refuses = words in said.BACKING_OUT and _backs_out(tokens, place, proposal)
         if refuses:
             yield place, words
+
+
+def _turns_down_an_extra(tokens: list[Token], place: int) -> bool:
+    """As in "And no, I don't need insurance", which answers a second question."""
+    rest = [token for token in tokens[place + 1 : place + 7] if token[0] not in (PAUSE, said.SUBJECT, said.PLAIN)]
+    words = [words for _, words in rest]
+    if words[:1] and words[0] in ("no other", "nothing else", "that's all", "that's everything"):
+        return True
+    length = 1 if words[:1] == ["don't need"] else 2 if words[:2] == ["don't", "want"] else 0
+    return length > 0 and rest[length : length + 1] != [] and rest[length][0] is WORD
 
 
 def _halts(words: str, following: str, proposal: Proposal) -> bool:
@@ -102,6 +112,8 @@ def _negated(tokens: list[Token], place: int) -> str:
     for offset, (cue, following) in enumerate(rest[:6], place + 1):
         if cue in AGREEMENT or following in said.CONSENTING:
             return f"{words} {following}"
+        if words in said.IN_THE_PAST and following != "want":
+            continue  # "I couldn't cancel it in time"
         if (cue in VERBS or following in said.WILLING) and is_bare_command(tokens, offset):
             return f"{words} {following}"
         if cue in OPENERS or (cue is WORD and following not in said.WILLING):

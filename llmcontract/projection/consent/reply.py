@@ -119,3 +119,13 @@ def is_bare_command(tokens: list[Token], place: int) -> bool:
         if cue not in (said.THAT, said.FILLER, said.PLEASE, said.ANYWAY):
             return False
     return True
+
+
+def says_how_to_pay(tokens: list[Token], place: int) -> bool:
+    """Whether the "if" at this place is like that of "use my Visa if there is a difference"."""
+    if tokens[place][1] != "if" or tokens[place + 1][1] not in said.IF_IT_COMES_TO_THAT:
+        return False
+    cues = dict(tokens)
+    sets_a_limit = any(words in ("no", "enough") or words[0] in "$€£" for _, words in clause_after(tokens, place))
+    follows_agreement = any(cue in AGREEMENT or cue is said.BUT for cue, _ in tokens[max(place - 2, 0) : place])
+    return said.MEANS in cues and not sets_a_limit and not follows_agreement

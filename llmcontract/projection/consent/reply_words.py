@@ -60,7 +60,6 @@ HARMLESS = "harmless"  # holds a word that would otherwise count against agreeme
 
 _FINE = """{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely|fair|
     reasonable}"""
-_DONT = "{don't|do not}"
 _I_AM = "{i'm|i am|we're|we are}"
 _I_WILL = "{i'll|i will|we'll|we will}"
 _ID_LIKE = "{i'd like|i would like|we'd like|we would like|i want|we want|i wish|i'd love|i would love}"
@@ -119,6 +118,10 @@ NUMBERS = {
     word: str(number)
     for number, word in enumerate(expand("one, two, three, four, five, six, seven, eight, nine, ten"), 1)
 }
+# "If there is a difference, use my Visa" says how to pay, not whether to.
+IF_IT_COMES_TO_THAT = frozenset({"there", "there's", "any", "needed", "necessary", "applicable", "required", "possible"})
+REASONS = frozenset({"because", "since", "reason", "due"})
+IN_THE_PAST = frozenset({"couldn't", "didn't", "wasn't", "weren't", "haven't", "hasn't"})
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other items")
@@ -160,8 +163,8 @@ VOCABULARY = {
         {_I_AM} {{fine|good|ok|okay|happy|on board|cool|comfortable|alright}} with {{that|it|this|those|these}}
     """,
     GOOD: f"""
-        {{that's|it's|that is}} {{ok|okay}} {{with|by}} me,
-        {{you've|you}} got it, go-ahead, {{go-ahead|approval|permission}} {{given|confirmed}}, ready,
+        {{that's|it's|that is}} {{ok|okay}} {{with|by}} me, {{you've|you}} got it, go-ahead,
+        {{go-ahead|approval|permission}} {{given|confirmed}}, ready,
         {{looks|look|sounds|sound|seems|is|are|is all|are all|all}} {_FINE}, {{looks|sounds|seems|is all}} {{ok|okay}},
         {{that's|it's|that's all|it's all|everything's}} {_FINE},
         {{that's|it's}} {{totally|absolutely|perfectly}} fine,
@@ -178,7 +181,7 @@ VOCABULARY = {
         keep going, please do, let's roll, {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it,
         {{off|away}} {{it goes|you go|we go}}, {{i'm|i am}} happy, {{happy|fine|good|ok|okay}} with {{that|it|this}},
         {_ID_LIKE} that, i'd appreciate {{that|it}}, i would appreciate {{that|it}},
-        {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not, i {_DONT} see why not,
+        {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not, i don't see why not,
         no {{objection|objections|complaints|concerns}},
         {{i have|i've got}} no {{objection|objections|problem with that}}, {{might|may}} as well, spot on,
         {{i can|we can}} live with {{that|it}}, {{ok|okay|fine|clear|cleared|safe}} to proceed,
@@ -189,20 +192,17 @@ VOCABULARY = {
         aight, sure, sure thing, for sure, fine, very well, absolutely, definitely, certainly, of course, ofc, totally,
         indeed, exactly, precisely, correct, you bet, you betcha, uh huh, uh-huh, mhm, mm-hmm, roger, roger that,
         perfect, great, good, excellent, awesome, wonderful, lovely, brilliant, fantastic, cool, sweet, super, gladly,
-        fair enough, 10-4, ack,
-        righto, 🚀, {i'm|i am|we're|we are} {fine|good|ok|okay|happy} with
+        fair enough, 10-4, ack, righto, 🚀, {i'm|i am|we're|we are} {fine|good|ok|okay|happy} with
     """,
     NO: "no, nope, nah, naw, n, negative, noo, nooo, 👎, ❌, 🚫, 🛑, ⛔, ✋, -1",
     NOT: """
         not, don't, never, won't, can't, cannot, shouldn't, wouldn't, couldn't, mustn't, didn't, doesn't, isn't,
-        aren't, wasn't, weren't, haven't, hasn't, ain't, neither, nor, do not, none, no longer, unable, hardly, nobody,
-        no one
+        aren't, wasn't, weren't, haven't, hasn't, ain't, neither, nor, none, no longer, unable, hardly, nobody, no one
     """,
     STOP: f"""
         no {{thanks|thank you|way|deal|chance|go}}, {{hell|heck}} no, {{that's|it's|that is}} a {{hard |}}no,
         yes and no, {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not, thumbs down,
-        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|this time|
-            ready|quite}},
+        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|this time| ready|quite}},
         not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}},
         hold {{on|off|up|it|that}}, hang on, on hold,
         {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
@@ -212,7 +212,7 @@ VOCABULARY = {
         pigs fly, hell freezes over, {{do|handle|send|book|run}} {{it|that|this}} {{myself|yourself}}, do nothing,
         {{leave|keep}} {{it|them|things|everything}} {{as is|as-is|as it is|as they are|alone|be|the way}}, let it be,
         {{thanks|thank you}} {{anyway|anyways|though}}, under no circumstances, on no account,
-        no need to {{proceed|do}}, {_DONT} bother, {_DONT} have my {{approval|permission|consent}},
+        no need to {{proceed|do}}, don't bother, don't have my {{approval|permission|consent}},
         {{one|just a|give me a|gimme a|wait a}} {{sec|second|moment|minute|min}}, go away, denied, rejected,
         {{some other|another}} time, {{meant|mean}} no, {{answer is|say|said}} no, {{spoke|sent that}} too soon
     """,
@@ -228,8 +228,7 @@ VOCABULARY = {
         {{confirming|checking}} with, mostly, almost, hypothetically, theoretically, leaning, inclined, tempted,
         on the fence, depends, we'll see, more or less, ish, {{think|thinking}} {{about|it over|on it|it through}},
         {{let me|lemme|need to|have to|i'll}} {{think|consider|decide}},
-        {{let me|lemme|need to|have to|want to|i'll|i will}}
-            {{check|ask|see|look|review|verify|double check|double-check}},
+        {{let me|lemme|need to|have to|want to|i'll|i will}} {{check|ask|see|look|review|verify|double check|double-check}},
         {{let me|lemme|need to|have to|i'll|i will}} {{confirm|talk|discuss|consult|read|run it by|run this by}},
         sleep on it, get back to you, {_I_WILL} let you know, {_I_WILL} approve, considering, reconsider, up to you,
         your call, {{need|more}} {{more |some |}}time, for the most part, pretty sure, fairly sure, 🤔, 🤷, 🙄, 😬
@@ -283,12 +282,11 @@ VOCABULARY = {
         asked, answered, claims, pretend, imagine, suppose, example, suggested, suggests, recommends
     """,
     FOREIGN: """
-        si, sí, sim, ja, nein, non, não, nao, nee, niet, nyet, nie, tak, da, hai, evet, hayır, vale, claro, dale,
-        bueno, d'accord, pero, mais, aber, maar, mas, ma, però, nicht, nur, wenn, pas, seulement, sauf, solo, sólo, só,
-        quiero, espera, espere, attends, attendez, warte, warten, aspetta, mejor, cancela, cancelar, annulez, annule,
-        annuler, abbrechen, stornieren, annulla, je, ich, que, est, ist, es, une, una, und, der, das, les, el, mi,
-        mein, meine, mon, todavía, nunca, jamais, nahi, nahin, haan, tidak, iie, doch, noch, quizás, vielleicht,
-        peut-être, talvez, forse
+        si, sí, ja, nein, non, não, nao, niet, nyet, nie, tak, hai, evet, hayır, claro, bueno, d'accord, pero, mais,
+        aber, maar, però, nicht, nur, wenn, pas, seulement, sauf, sólo, só, quiero, espera, espere, attends, attendez,
+        warte, warten, aspetta, mejor, cancela, cancelar, annulez, annule, annuler, abbrechen, stornieren, annulla, je,
+        ich, que, ist, es, une, una, und, der, mein, meine, todavía, nunca, jamais, nahi, nahin, haan, tidak, iie,
+        doch, noch, quizás, vielleicht, peut-être, talvez, forse
     """,
     WANT: f"""
         {_ID_LIKE} {{you |}}to, {_ID_LIKE}, {{i|we}} need {{you |}}to, {{i|we}} need, i wanna, let's, let us,
@@ -306,8 +304,7 @@ VOCABULARY = {
     ACTION: ACTIONS,
     UNDO: UNDOINGS,
     LOOK: """
-        {let me know|tell me|notify me|ping me|message me|text me|email me|update me}
-            {if|when|once|after|whether|as soon as|},
+        {let me know|tell me|notify me|ping me|message me|text me|email me|update me} {if|when|once|after|whether|as soon as|},
         {check|see|know|ask|wonder|wondering|find out} {if|whether},
         confirm {if|whether|once|when|after|the|which|what|my}, check, look, search, find, show, explain, clarify,
         describe, list, share, provide, verify, review, summarize, summarise, compare, know, remind me,
@@ -322,8 +319,7 @@ VOCABULARY = {
     PICK: """
         option, go with, going with, go for, {i'll|i will|we'll|let's} take, choose, pick, select, opt for,
         the {former|latter},
-        the {first|second|third|fourth|last|other|cheaper|cheapest|earlier|later|earliest}
-            {one|option|flight|slot|plan},
+        the {first|second|third|fourth|last|other|cheaper|cheapest|earlier|later|earliest} {one|option|flight|slot|plan},
         the {second|third}, number {1|2|3|one|two|three}
     """,
     MEANS: """
@@ -331,7 +327,8 @@ VOCABULARY = {
         checking, savings, ending, cash, wallet
     """,
     LINK: """
-        i am, we are, it's, is, are, was, were, am, i'm, that's, they're, here's, we're, because, since, have, has, i've
+        i am, we are, it's, is, are, was, were, am, i'm, that's, they're, here's, we're, because, since, have, has,
+        i've
     """,
     SUBJECT: "i, we, you, he, she, they",
     PREPOSITION: "in, on, at, to, for, from, via, into, onto, against, near, by",
@@ -342,8 +339,7 @@ VOCABULARY = {
     """,
     PLEASE: "please, pls, plz, pretty please, kindly, por favor, s'il vous plaît, bitte",
     FILLER: """
-        oh, ah, god, gosh, omg,
-        well, um, uh, hmm, hm, ugh, sigh, eh, wow, lol, haha, hi, hey, hello, just, now, right,
+        oh, ah, god, gosh, omg, well, um, uh, hmm, hm, ugh, sigh, eh, wow, lol, haha, hi, hey, hello, just, now, right,
         right {now|away}, asap, immediately, already, again, really, sir, ma'am, mate, man, dude, buddy, thanks,
         thank you, thx, ty, cheers, {thanks|thank you} {so much|very much|a lot|a ton|again}, many thanks,
         much appreciated, appreciate it, sorry, i appreciate it, no {problem|worries|prob|probs|rush|hurry},
@@ -368,27 +364,25 @@ VOCABULARY = {
     ALSO: """
         also, additionally, separately, by the way, btw, on {another|a different|a separate} note, one more thing,
         next, after that, afterwards, afterward, another {thing|question|issue}, {a |}quick {question|questions}, plus,
-        {once|when|after} {that's|that is|it's|it is|you're|this is}
-            {done|finished|complete|completed|applied|processed},
+        {once|when|after} {that's|that is|it's|it is|you're|this is} {done|finished|complete|completed|applied|processed},
         while {you're|we're} at it, but {i also|also|i have another}, p.s, ps
     """,
     ANYWAY: "anyway, anyways, regardless, either way, no matter what, even so, nevertheless, all the same",
     GRUMBLE: f"""
         {{i'm |i am |}}not {{happy|thrilled|pleased|ideal}} {{about it|about this|about that|}},
-        {{it's|that's}} not {{ideal|great|cheap}}, {{i |}}{_DONT} {{like|love}} it, hurry,
+        {{it's|that's}} not {{ideal|great|cheap}}, {{i |}}don't {{like|love}} it, hurry,
         {{be|make it}} {{quick|fast|careful|snappy}}, quickly,
         {{it's|that's}} {{a shame|annoying|a pity|pricey|steep}}, {{i'm|i am}} {{disappointed|annoyed}}, reluctantly,
         under protest
     """,
     HARMLESS: f"""
-        {{have|has}} been told, {{i|we}} never {{open|use|read|watch|wear|need|go}},
-        even if, même if, if {{any|needed|necessary|applicable|required|available}}, if there's any, if there is any,
+        {{have|has}} been told, {{i|we}} never {{open|use|read|watch|wear|need|go}}, even if, même if,
         if you need {{anything|any|more}}, {{have|i've|you|you've|details|information}} provided,
-        {{my|the|this|that|a|both}} pending, {_DONT} {{need|have|remember|recall|mind|worry|care|forget|use}},
+        {{my|the|this|that|a|both}} pending, don't {{need|have|remember|recall|mind|worry|care|forget|use}},
         no longer {{need|needed}}, can't wait, won't need, {{ordered|bought|booked}} {{it |them |}}by mistake,
         {{the|my}} only, first {{class|name}}, first-class, at once, once again, once more, {{same as|as|like}} before,
         no {{other|more|further|additional}}, no {{changes|change|edits|questions|notes}}, nothing else,
-        no need to {{ask|check|confirm|wait}}, {_DONT} ask {{me |}}again, stop asking, without {{delay|asking}},
+        no need to {{ask|check|confirm|wait}}, don't ask {{me |}}again, stop asking, without {{delay|asking}},
         {{i|we}} {{understand|know}} {{that|the|it|it's|this|i|there}}, can't be {{undone|modified|changed}},
         not to worry, never been, after all, the following, so far, say no more, {{the|my}} first,
         {{that's|that is}} {{all|everything|it}}

@@ -24,6 +24,7 @@ from llmcontract.projection.consent.reply import (
     VERBS,
     clause_after,
     opens_clause,
+    says_how_to_pay,
 )
 
 _REMARK = 9  # tokens: a sentence this short comments on the agreement, where a longer one may be telling a story
@@ -43,7 +44,7 @@ class Sentence(NamedTuple):
     @property
     def is_firm(self) -> bool:
         """The turn tells the assistant to act, somewhere."""
-        return said.GO in self.agreement.cues
+        return said.GO in self.agreement.cues or (said.ACTION in self.agreement.cues and self.agreed_at < 0)
 
     @property
     def bears_on_agreement(self) -> bool:
@@ -168,6 +169,8 @@ def _condition(sentence: Sentence, place: int) -> bool:
         return False
     if tokens[place][1].startswith(said.OUTRIGHT_CONDITIONS):
         return True
+    if says_how_to_pay(tokens, place) and cues.keys().isdisjoint((said.NOT, said.HALT, said.STOP, said.UNDO)):
+        return False
     asks = (said.LOOK in cues or said.CAN_YOU in cues or (sentence.is_firm and QUERY in cues)) and not sentence.carries
     return not asks or said.ONLY in cues or said.BUT in cues
 
@@ -195,6 +198,8 @@ def _circumstance(sentence: Sentence, place: int) -> bool:
 def _precondition(sentence: Sentence, place: int) -> bool:
     if _precedes_the_action(sentence.tokens, place):
         return True
+    if sentence.tokens[0][1].endswith(("know once", "know when")):
+        return False  # "let me know once it's done, before we go on to the next"
     orders_payments = said.MEANS in sentence.cues and (
         said.USE in sentence.cues or not sentence.in_short_turn
     )  # "use the gift card first"
@@ -272,7 +277,7 @@ def _question(sentence: Sentence, place: int) -> bool:
         return False  # "that would be great if you could..."
     if sentence.is_firm or (cue is not QUERY and not opens_clause(sentence.tokens, place)):
         return False
-    if said.CAN_YOU in cues and said.YES in agreed and (said.GO in cues or said.USE in cues):
+    if said.CAN_YOU in cues and agreed != {said.OKAY} and (said.GO in cues or said.USE in cues):
         return False  # "yes, could you go ahead?"
     return sentence.carries or said.WORRY in cues or len(sentence.tokens) < 4 or said.YES not in agreed
 
@@ -294,7 +299,7 @@ def _exclusion(sentence: Sentence, place: int) -> bool:
     """As in "yes, no insurance", when the proposal included some."""
     left_out, proposal = sentence.tokens[place + 1][1], sentence.proposal
     is_agreed = sentence.repeats_pair(place) or proposal.has_phrase(f"{left_out} , no")
-    return sentence.in_short_turn and proposal.has(left_out) and not is_agreed
+    return sentence.in_short_turn and left_out.isalpha() and proposal.has(left_out) and not is_agreed
 
 
 def _postponement(sentence: Sentence, place: int) -> bool:
@@ -325,7 +330,9 @@ def _opposite(sentence: Sentence, place: int) -> bool:
     """As in "yes, cancel the order", said to a proposal to change it."""
     verb = sentence.tokens[place][1]
     is_about_it = sentence.carries or (sentence.in_short_turn and not sentence.is_firm)
-    if verb in ("keep", "leave") and sentence.in_short_turn and said.MEANS not in sentence.cues:
+    if verb == "keep" and said.MEANS in sentence.cues:
+        return False
+    if verb in ("keep", "leave") and sentence.in_short_turn:
         return opens_clause(sentence.tokens, place) and not sentence.proposal.proposes(verb)
     return is_about_it and sentence.is_the_point(place) and not sentence.proposal.proposes(verb)
 
@@ -355,7 +362,7 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
     if any(cue is said.LINK or cue in AGREEMENT for cue, _ in rest) and tokens[place][0] is said.PLAIN:
         return False
     named = next((token for token in rest if token[0] is not said.PLAIN), None)
-    is_new = named is not None and named[0] is WORD and not sentence.proposal.has(named[1])
+    is_new = named is not None and named[0] is WORD and not named[1][0].isdigit() and not sentence.proposal.has(named[1])
     return is_new and not sentence.proposal.asks_for_details()
 
 
@@ -369,6 +376,7 @@ def _strange_word(sentence: Sentence, place: int) -> bool:
         return False
     is_a_count = word in said.NUMBERS and tokens[place - 1][0] not in (
         said.PLAIN,
+        said.ONLY,
         said.THAT,
         WORD,
     )  # not "the blue one"
