@@ -83,16 +83,13 @@ class Contract:
 
     def only(self, *rules: str) -> Contract:
         """The same contract with just these rules."""
-        from llmcontract.compiler.fingerprints import fingerprint
+        from llmcontract.compiler.narrowing import narrowed
 
         for name in rules:
             if name not in self.rules:
                 hint = did_you_mean(name, self.rules, f"its rules are {', '.join(self.rules)}")
                 raise Error(f"{self.name} has no rule `{name}`; {hint}")
-        program = self.program
-        kept = tuple(rule for rule in program.rules if rule.name in rules)
-        fingerprints = fingerprint(kept, program.events, program.updates)
-        return Contract(program._replace(rules=kept, tests=(), fingerprints=fingerprints), self._classifier)
+        return Contract(narrowed(self.program, rules), self._classifier)
 
     def guard(
         self,

@@ -298,13 +298,14 @@ def _matches(term: Term) -> Closure:
     subject, pattern = term.operands
     if pattern.op != "const":
         return _function(term)
-    read, found = compile_term(subject), regexes.well_formed_matcher(pattern.value)
+    checked, found = compile_term(subject), regexes.well_formed_matcher(pattern.value)
+    reads_text = (subject.op, subject.value) == ("meta", "text")
 
     def matches(scope: Scope) -> bool:
-        text = read(scope)
+        text = scope.text if reads_text else checked(scope)
         if type(text) is str:
             return found(text) or (not text.isascii() and found(regexes.well_formed(text)))
-        raise blame(term, Fault("expected a string"), [subject], [text])
+        raise blame(term, Fault("expected a string"), [subject], [checked(scope)])
 
     return matches
 

@@ -43,13 +43,13 @@ def canonical_edges(state: State) -> list[Edge]:
 def fingerprint(rules: Sequence[Rule], events: Mapping[str, Event], updates: Sequence[Update]) -> Fingerprints:
     """A rule's digest covers its events and all the memory that it reads, however indirectly."""
     event_digests = {name: _digest(_event_shape(event)) for name, event in events.items()}
-    event_cells = {name: _cells_read([event.where] if event.where else []) for name, event in events.items()}
+    event_cells = {name: cells_read([event.where] if event.where else []) for name, event in events.items()}
     writes: dict[str, list[Any]] = defaultdict(list)
     inputs: dict[str, set[str]] = defaultdict(set)
     for update in updates:
         triggers = sorted(event_digests[name] for name in update.events)
         writes[update.cell].append([shape(update.key), shape(update.value), list(map(shape, update.loops)), triggers])
-        inputs[update.cell].update(_cells_read(update.terms()), *(event_cells[name] for name in update.events))
+        inputs[update.cell].update(cells_read(update.terms()), *(event_cells[name] for name in update.events))
     write_digests = {cell: _digest(shapes) for cell, shapes in writes.items()}
 
     def memory_shape(cells: set[str]) -> list[tuple[str, str]]:
@@ -67,7 +67,7 @@ def fingerprint(rules: Sequence[Rule], events: Mapping[str, Event], updates: Seq
         ]
         # The order of declaration matters only among events that one observation could match.
         seen = [event_digests[name] for name in sorted(rule.events, key=lambda name: events[name].source)]
-        cells = _cells_read(rule.terms()).union(*(event_cells[name] for name in rule.events))
+        cells = cells_read(rule.terms()).union(*(event_cells[name] for name in rule.events))
         return _digest([rule.action, seen, shape(rule.key), automaton, shape(rule.at_finish), memory_shape(cells)])
 
     rule_digests = {rule.name: rule_digest(rule) for rule in rules}
@@ -80,7 +80,7 @@ def _event_shape(event: Event) -> list[Any]:
     return [event.name, event.source, tools, excepted, readings, shape(event.where)]
 
 
-def _cells_read(terms: Iterable[Term]) -> set[str]:
+def cells_read(terms: Iterable[Term]) -> set[str]:
     return {part.value for term in terms for part in term.walk() if part.op in ("memory", "table")}
 
 

@@ -140,7 +140,13 @@ def add(left: Any, right: Any) -> Any:
         raise Fault(f"cannot add {_a(left)} and {_a(right)}")
     if shared == "number":
         return add_numbers(left, right)
-    return Mentions(left + right) if Mentions in (type(left), type(right)) else left + right
+    if Mentions in (type(left), type(right)) and mentionable(left) and mentionable(right):
+        return Mentions(left + right)
+    return left + right
+
+
+def mentionable(items: list[Any]) -> bool:
+    return type(items) is Mentions or all(kind(item) in ("string", "number") for item in items)
 
 
 def round_half_up(number: Any, places: Any = 0) -> int | float:

@@ -317,7 +317,7 @@ class Engine:
             self._trail.append(Step(machine.rule.name, key, event, current, None))
         branches = machine.columns.get(event, {}).get(current)
         if not isinstance(branches, tuple):
-            return narrator.out_of_order(machine.slot, current, event, route.name, key, reading)
+            return narrator.out_of_order(machine.slot, current, event, route.name[:200], key, reading)
         conditions = [branch.edge.conditions for branch in branches]
         return narrator.failed(machine.rule, conditions, self._scope, key, reading)
 

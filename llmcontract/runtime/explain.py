@@ -45,6 +45,8 @@ class Explainer:
             parts = term.operands
             if outcome is (term.op == "or"):
                 parts = (next(part for part in parts if self._once(compile_condition, part)(scope) is outcome),)
+            else:  # in `not has(x) or ...`, that x is there says nothing about what went wrong
+                parts = tuple(part for part in parts if not _is_absence(part)) or parts
             return [fact for part in parts for fact in self._why(part, outcome, scope, empty_cells)]
         if term.op == "if":
             condition, then, otherwise = term.operands
@@ -72,6 +74,10 @@ class Explainer:
             values.append(f"{text} is {'absent' if value is None else show(value)}")
         fact = f"`{self._once(_text, term)}` is {'true' if outcome else 'false'}"
         return f"{fact} ({', '.join(values)})" if values else fact
+
+
+def _is_absence(term: Term) -> bool:
+    return term.op == "not" and (term.operands[0].op, term.operands[0].value) == ("call", "has")
 
 
 def _text(term: Term) -> str:

@@ -31,16 +31,17 @@ class Narrator:
         self._program = program
         self._explainer = Explainer()
         self._refusal = lru_cache(maxsize=4096)(self._word_refusal)
+        self.out_of_order = lru_cache(maxsize=4096, typed=True)(self._out_of_order)
         self._debt = lru_cache(maxsize=4096)(self._word_debt)
         self._how_to_fill = lru_cache(maxsize=None)(self._word_how_to_fill)
 
-    def out_of_order(
+    def _out_of_order(
         self, slot: int, state: int, event: str, tool: str, key: Key | None, reading: str | None
     ) -> RuleViolation:
         rule = self._program.rules[slot]
         refusal, remedy = self._refusal(slot, state, event)
         source = self._program.events[event].source
-        reason = f"{_SUBJECTS.get(source, '')}{tool[:200]} {refusal}{_instance(rule, key)}"
+        reason = f"{_SUBJECTS.get(source, '')}{tool} {refusal}{_instance(rule, key)}"
         return _violation(rule, "order", reason, _with_last_turn(remedy, reading) if source == "call" else "")
 
     def failed(

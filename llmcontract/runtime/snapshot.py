@@ -11,7 +11,7 @@ from msgspec import Struct
 from llmcontract import limits
 from llmcontract.compiler.keys import Key, freeze
 from llmcontract.compiler.scope import ASTRAY
-from llmcontract.compiler.values import Fault, Mentions
+from llmcontract.compiler.values import Fault, Mentions, mentionable
 from llmcontract.errors import SnapshotError
 from llmcontract.runtime.approvals import Approval
 from llmcontract.runtime.machine import DIGEST_MARK, registers_cell
@@ -221,7 +221,7 @@ def _decode(data: Any) -> Any:
             return [_decode(item) for item in data]
         case {"$map": list(pairs)}:
             return {_map_key(key): _decode(item) for key, item in pairs}
-        case {"$mentions": list(items)} if all(type(item) in (str, int, float) for item in items):
+        case {"$mentions": list(items)} if mentionable(items):
             return Mentions(items)
         case {"$error": [str(message), str() | None as cell]}:
             return Fault(message, cell)
@@ -234,8 +234,10 @@ def _decode(data: Any) -> Any:
 
 def _key(data: Any, digest: bool = False) -> Key | None:
     match data:
-        case str() | int() | float() | None if not isinstance(data, bool):
-            return data
+        case None:
+            return None
+        case str() | int() | float() if not isinstance(data, bool):
+            return freeze(data)
         case {"$key": str(text)}:
             return text.encode() if digest and text.startswith(DIGEST_MARK.decode()) else freeze(json.loads(text))
     raise ValueError("a key has an unknown form")

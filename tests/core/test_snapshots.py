@@ -88,6 +88,15 @@ def test_values_that_json_cannot_hold_survive():
     assert restored.call("c", {"k": "nan", "v": 1}).violations[0].kind == "error"
 
 
+def test_mentions_joined_with_other_values_survive():
+    contract = Contract.parse("event A = call a\nremember found = mentioned(@text) + others on A")
+    guard = contract.guard()
+    guard.call("a", {"others": [None, [1]]}, text="$5")
+    assert contract.guard(snapshot=guard.snapshot()).snapshot()["memory"]["found"]["entries"] == [
+        [None, [5, None, [1]]]
+    ]
+
+
 def test_a_snapshot_does_not_grow_with_events_that_add_no_key():
     guard = Contract.parse(SHOP).guard()
 
@@ -120,7 +129,7 @@ def test_a_damaged_snapshot_is_refused(damaged, message):
         Contract.parse(SHOP).guard(snapshot=damaged)
 
 
-@pytest.mark.parametrize("instances", [[], [[None, 2]], [[None, -1]], [["key", 1]], [[{}, 1]]])
+@pytest.mark.parametrize("instances", [[], [[None, 2]], [[None, -1]], [["key", 1]], [[{}, 1]], [[float("nan"), 1]]])
 def test_a_state_that_the_rule_does_not_have_is_refused(instances):
     snapshot = json.loads(VERSION_1)
     snapshot["rules"]["login_first"]["instances"] = instances

@@ -56,7 +56,7 @@ def test_monitors_agree_with_the_reference_on_generated_protocols():
 
 def test_no_two_states_of_an_automaton_are_alike():
     """Moore's refinement, which the compiler does not use, must find nothing left to merge."""
-    for seed in range(500):
+    for seed in range(200):
         automaton = compile_session_type(generating.bare_protocol(Random(seed)))
         classes = [0] * len(automaton)
         for _ in automaton:

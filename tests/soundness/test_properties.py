@@ -70,6 +70,16 @@ def test_a_snapshot_restored_at_every_point_gives_the_same_verdicts(cases, mode)
             assert (verdict.allowed, sorted(verdict.violations)) == (expected.allowed, sorted(expected.violations))
 
 
+def test_a_rule_on_its_own_finds_what_it_finds_among_the_others(cases):
+    for contract, steps in cases:
+        rule = contract.rules[0]
+        whole, alone = contract.guard("observe"), contract.only(rule).guard("observe")
+        for step in steps:
+            assert list(take(alone, *step).violations) == [
+                each for each in take(whole, *step).violations if each.rule == rule
+            ]
+
+
 def test_replaying_what_a_live_guard_did_gives_its_violations(cases):
     for contract, steps in cases:
         live, replaying = contract.guard(), contract.guard("observe")
