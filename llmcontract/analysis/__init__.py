@@ -1,11 +1,11 @@
-"""What can be known about a contract before it runs."""
+"""What can be known about a contract before it runs.
 
-from llmcontract.analysis import lint
+A claim that something can never happen is proved on a model that allows at least all that the engine does
+(`alphabet`, `logic`, `model`, `product`). A claim that something can happen needs a conversation that the engine
+itself has run (`hints`, `moves`, `stage`, `search`).
+"""
+
+from llmcontract.analysis.analyser import analyse
 from llmcontract.analysis.findings import Finding
-from llmcontract.compiler.program import Program
 
 __all__ = ["Finding", "analyse"]
-
-
-def analyse(program: Program) -> list[Finding]:
-    return [*lint.unused_events(program), *lint.memory_loops(program)]

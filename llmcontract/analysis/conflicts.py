@@ -1,0 +1,273 @@
+"""Findings about rules together: tools that they lock out, obligations that cannot be met, and deadlocks."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+from llmcontract.analysis.alphabet import Letter
+from llmcontract.analysis.findings import Finding, Step, Witness, listed
+from llmcontract.analysis.graphs import MOST_STATES, TooLarge
+from llmcontract.analysis.model import Watcher
+from llmcontract.analysis.moves import Moves
+from llmcontract.analysis.product import Product, States, groups, has_states
+from llmcontract.analysis.stage import Scene, only, with_breaks
+from llmcontract.analysis.study import Study
+from llmcontract.compiler.patterns import matches_any
+
+_FINISH = Step("finish")
+_Waiting = tuple[Watcher, int]  # a rule in one of its states
+
+
+class Conflicts:
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._calls = {letter.name: letter for letter in study.alphabet.letters if letter.source == "call"}
+        # Only `block` refuses for good, and only a rule that can refuse a call stands in another's way.
+        self._blockers = [watcher for watcher in study.watchers if watcher.blocks and _can_refuse(watcher)]
+        self._callable = self._callable_under(self._blockers)
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._uncallable()
+        yield from self._obligations()
+        yield from self._deadlocks()
+
+    # Tools that can never be called
+
+    def _callable_under(self, blockers: Sequence[Watcher]) -> set[str]:
+        forbidden = {name for name in self._calls if any(self._forbids(watcher, name) for watcher in blockers)}
+        hoped = self._calls.keys() - forbidden
+        try:
+            return self._least_callable(list(map(Product, groups(blockers))), hoped)
+        except TooLarge:
+            self._too_large("whether every tool can be called")
+        try:
+            return self._least_callable(list(map(Product, groups(blockers, in_pairs=True))), hoped)
+        except TooLarge:
+            return hoped
+
+    def _forbids(self, watcher: Watcher, tool: str) -> bool:
+        """In all of its states, which is what `never` and an allow-list are for."""
+        return all(watcher.refuses(self._calls[tool], state) for state in range(len(watcher.rule.automaton)))
+
+    def _least_callable(self, products: list[Product], hoped: set[str]) -> set[str]:
+        """A tool's first call comes after calls of callable tools only, and every product must admit it."""
+        known: set[str] = set()
+        refusing = [{name for name in hoped if self._calls[name] in product.letters} for product in products]
+        while known != hoped:
+            searches = [product.reachable(frozenset(known)) for product in products]
+            found = hoped.difference(known, *refusing)
+            for layer in () if found else zip_longest(*map(_while_any, refusing, searches)):
+                for product, states, names in zip(products, layer, refusing, strict=True):
+                    if states is not None:
+                        names -= {name for name in names if any(True for _ in product.after(states, self._calls[name]))}
+                if found := hoped.difference(known, *refusing):
+                    break
+            if not found:
+                break
+            known |= found
+        return known
+
+    def _uncallable(self) -> Iterator[Finding]:
+        by_culprits: dict[tuple[Watcher, ...], dict[str, str]] = {}
+        for pattern, tool in self._study.alphabet.example_of.items():
+            if tool in self._callable or any(self._forbids(watcher, tool) for watcher in self._blockers):
+                continue
+            if "*" in pattern and any(matches_any([pattern], other) for other in self._callable):
+                continue
+            culprits = next((each for each in by_culprits if tool not in self._callable_under(each)), None)
+            culprits = culprits or _fewest(self._blockers, lambda rest, tool=tool: tool not in self._callable_under(rest))  # type: ignore[misc]
+            by_culprits.setdefault(culprits, {})[pattern] = tool
+        for culprits, tools in by_culprits.items():
+            names = tuple(watcher.name for watcher in culprits)
+            verb = "together refuse" if len(culprits) > 1 else "refuses"
+            message = f"{listed(tools)} can never be called: {listed(names)} {verb} every attempt"
+            hint = "what one rule waits for can never happen; loosen a rule, or say it outright with `never`"
+            attempts = self._attempts(culprits, tools.values())
+            witness = with_breaks(self._study.program, attempts)
+            yield Finding("uncallable-tool", "finding", message, culprits[-1].rule.span, hint, witness, names)
+
+    def _attempts(self, watchers: Iterable[Watcher], tools: Iterable[str]) -> list[Step]:
+        """A well-formed call of each tool."""
+        moves = Moves([only(self._study.program, [watcher.rule for watcher in watchers])]).all()
+        calls = {step.tool: step for step in reversed(moves) if step.kind == "call"}
+        return [calls.get(tool, Step("call", {}, tool)) for tool in dict.fromkeys(tools)]
+
+    # Obligations that cannot be met
+
+    def _obligations(self) -> Iterator[Finding]:
+        for watcher in self._study.watchers:
+            if True not in watcher.finish_truths:
+                message = f"`{watcher.name}` can never be met: its condition never holds"
+                witness = with_breaks(self._study.program, [_FINISH])
+                hint = "every conversation breaks it, so correct the condition"
+                yield Finding("unmeetable-obligation", "finding", message, watcher.rule.span, hint, witness, (watcher.name,))
+        owing = [watcher for watcher in self._study.watchers if any(map(watcher.owes, range(len(watcher.rule.automaton))))]
+        sound = []
+        for watcher in owing:
+            finding = self._dead_end([watcher])
+            yield from [finding] if finding else []
+            sound += [] if finding else [watcher]
+        for group in groups([watcher for watcher in self._study.watchers if watcher in (*sound, *self._blockers)]):
+            together = [watcher for watcher in group if watcher in sound]
+            if len(together) > 1 and (finding := self._dead_end(together)):
+                sound = [watcher for watcher in sound if watcher.name not in finding.rules]
+                yield finding
+
+    def _dead_end(self, owing: list[Watcher]) -> Finding | None:
+        others = [watcher for watcher in self._blockers if watcher not in owing]
+        question = f"whether {listed(watcher.name for watcher in owing)} can always be met"
+        for in_pairs in (False, True):
+            try:
+                for group in groups([*owing, *others], in_pairs):
+                    if set(owing) <= set(group) and self._trap(group, owing, self._callable):
+                        return self._report_trap(group, owing, question)
+                return None
+            except TooLarge:
+                self._too_large(question)
+        return None
+
+    def _trap(self, group: Sequence[Watcher], owing: list[Watcher], tools: Collection[str]) -> set[States]:
+        """The states, of `Product(group)`, after which the obligations can never all be met."""
+        import networkx  # type: ignore[import-untyped]  # slow to load, and most contracts owe nothing
+
+        product, graph = Product(group), networkx.DiGraph()
+        graph.add_node(_FINISH.kind)
+        for states in product.reachable(tools):
+            graph.add_node(states)
+            graph.add_edges_from((states, after) for after in product.successors(states, tools))
+            if not any(watcher in owing and watcher.owes(state) for watcher, state in zip(product.watchers, states, strict=True)):
+                graph.add_edge(states, _FINISH.kind)
+        return set(graph) - networkx.ancestors(graph, _FINISH.kind) - {_FINISH.kind}
+
+    def _report_trap(self, group: list[Watcher], owing: list[Watcher], question: str) -> Finding | None:
+        def is_trapped(rules: Sequence[Watcher]) -> bool:
+            kept = [watcher for watcher in group if watcher in rules or watcher in owing]
+            return bool(self._trap(kept, owing, self._callable_under(rules)))
+
+        blamed = _fewest(self._blockers, is_trapped)
+        product = Product([watcher for watcher in group if watcher in blamed or watcher in owing])
+        trap = self._trap(product.watchers, owing, self._callable)
+        witness = self._witness(product, trap.__contains__, lambda _: [_FINISH])
+        if witness is None:
+            self._study.give_up(f"{question}: a dead end may exist, but no conversation was found that reaches it")
+            return None
+        owed, culprits = listed(each.name for each in owing), [each.name for each in blamed if each not in owing]
+        names = (*(each.name for each in owing), *culprits)
+        when = "can never" if len(witness) == 1 else "can no longer"
+        message = f"{owed} {when} {'all ' * (len(owing) > 1)}be met"
+        message = message if len(witness) == 1 else f"after the conversation below, {message}"
+        message += f", because of {listed(culprits)}" if culprits else ""
+        kind = "dead-end" if len(names) > 1 and len(witness) > 1 else "unmeetable-obligation"
+        hint = "let the step that is owed through, or refuse the step that incurs it"
+        hint = hint if len(names) > 1 else "give every state a way to an `end`"
+        return Finding(kind, "finding", message, owing[0].rule.span, hint, witness, names)
+
+    # Rules that wait for each other
+
+    def _deadlocks(self) -> Iterator[Finding]:
+        waiting = self._circle(
+            [(watcher, state) for watcher in self._blockers for state in range(len(watcher.rule.automaton))]
+        )
+        reported: set[Watcher] = set()
+        for group in groups(list(dict.fromkeys(watcher for watcher, _ in waiting))):
+            if len(group) > 1 and reported.isdisjoint(group) and (finding := self._deadlock(Product(group))):
+                reported.update(watcher for watcher in group if watcher.name in finding.rules)
+                yield finding
+
+    def _deadlock(self, product: Product) -> Finding | None:
+        question = f"whether {listed(watcher.name for watcher in product.watchers)} can deadlock"
+
+        def circle(states: States) -> list[_Waiting]:
+            return self._circle(list(zip(product.watchers, states, strict=True)))
+
+        stuck: list[_Waiting] = []
+
+        def attempts(states: States) -> list[Step]:
+            stuck.extend(circle(states))
+            return self._attempts(product.watchers, [self._awaited(*each)[0].name for each in stuck])
+
+        try:
+            if not any(map(circle, product.reachable(self._callable))):
+                return None
+        except TooLarge:
+            self._study.give_up(f"{question}: together they have more than {MOST_STATES:,} states")
+            return None
+        witness = self._witness(product, lambda states: bool(circle(states)), attempts)
+        if witness is None:
+            self._study.give_up(f"{question}: no conversation was found that shows it")
+            return None
+        names = tuple(watcher.name for watcher, _ in stuck)
+        message = f"after the conversation below, {listed(names)} each wait for a call that another refuses"
+        hint = "make the rules agree on the order of these calls"
+        return Finding("dead-end", "finding", message, stuck[-1][0].rule.span, hint, witness, names)
+
+    def _awaited(self, watcher: Watcher, state: int) -> list[Letter]:
+        """What could move the rule on."""
+        return [
+            letter
+            for letter in watcher.views
+            if (letter.source in ("user", "assistant") or letter.name in self._callable)
+            and any(move.branch is not None for move in watcher.moves(letter, state))
+        ]
+
+    def _circle(self, rules: list[_Waiting]) -> list[_Waiting]:
+        """The largest part in which all that could move each rule is refused by another, so none moves again."""
+        awaited = {each: self._awaited(*each) for each in rules if has_states(each[0]) and each[0].state(each[1]).edges}
+        circle = [each for each, letters in awaited.items() if letters]
+        while True:
+            refusers: dict[Letter, set[Watcher]] = {letter: set() for each in circle for letter in awaited[each]}
+            for watcher, state in circle:
+                for letter in refusers.keys() & watcher.views.keys():
+                    refusers[letter].update([watcher] * watcher.refuses(letter, state))
+            kept = [
+                (watcher, state)
+                for watcher, state in circle
+                if all(
+                    any(other is not watcher and other.key in (None, watcher.key) for other in refusers[letter])
+                    for letter in awaited[watcher, state]
+                )
+            ]
+            if len(kept) == len(circle):
+                return kept
+            circle = kept
+
+    def _witness(
+        self, product: Product, is_bad: Callable[[States], bool], ending: Callable[[States], list[Step]]
+    ) -> Witness | None:
+        reached: list[States] = []
+
+        def goal(scene: Scene) -> bool:
+            if scene.broken or scene.step == _FINISH:
+                return False
+            found = [states for states in product.states_in(scene.states[0], scene.rules) if is_bad(states)]
+            reached.extend(found)
+            return bool(found)
+
+        opening = self._study.witness(product.watchers, goal)
+        return None if opening is None else with_breaks(self._study.program, [*opening, *ending(reached[-1])])
+
+    def _too_large(self, question: str) -> None:
+        self._study.give_up(f"{question}: the rules have more than {MOST_STATES:,} states, so they were tried in pairs")
+
+
+def _can_refuse(watcher: Watcher) -> bool:
+    calls = {view: letter for letter, view in watcher.views.items() if letter.source == "call"}
+    states = range(len(watcher.rule.automaton))
+    moves = (move for letter in calls.values() for state in states for move in watcher.moves(letter, state))
+    return any(move.failure in ("order", "condition") for move in moves)
+
+
+def _while_any(wanted: set[str], search: Iterator[States]) -> Iterator[States]:
+    while wanted and (states := next(search, None)) is not None:
+        yield states
+
+
+def _fewest(watchers: Sequence[Watcher], suffices: Callable[[Sequence[Watcher]], bool]) -> tuple[Watcher, ...]:
+    """A part of `watchers` that suffices, and from which none can be dropped."""
+    kept = list(watchers)
+    for watcher in reversed(watchers):
+        rest = [other for other in kept if other is not watcher]
+        try:
+            kept = rest if suffices(rest) else kept
+        except TooLarge:
+            continue
+    return tuple(kept)

@@ -1,0 +1,227 @@
+"""A rule as the engine runs it, but over letters and worlds in place of real observations.
+
+Whatever a real conversation can do, this model can do too. So what the model cannot do is proved impossible.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from llmcontract.analysis.alphabet import Letter
+from llmcontract.analysis.graphs import TooLarge, crawl
+from llmcontract.analysis.logic import Context, Formula, Logic, Truth, World, outcomes
+from llmcontract.compiler.fingerprints import shape
+from llmcontract.compiler.program import Edge, Program, Rule, State
+from llmcontract.compiler.scope import reads
+from llmcontract.projection.events import candidates
+
+UNSTARTED = -1  # an instance that owes nothing only because no event has named its key
+_MANY = 2  # open calls are counted as none, one, or more
+_MOST_COUNTED_TOOLS = 4
+
+
+class Move(NamedTuple):
+    target: int  # a rule that is broken, or does not see the observation, stays where it is
+    event: str | None = None  # None: not seen
+    branch: int | None = None  # the edge's position in its state
+    failure: str | None = None  # order, condition or error
+
+
+class View(NamedTuple):
+    """All that a rule can tell of a letter."""
+
+    events: tuple[str, ...]
+    tool: str | None
+
+
+class _Branch(NamedTuple):
+    position: int
+    conditions: list[Formula]
+    bindings: list[Formula]
+    target: int
+
+
+class _Formulas(NamedTuple):
+    wheres: list[tuple[str, Formula | None]]
+    key: Formula | None
+    branches: dict[tuple[int, str], list[_Branch]]  # by state and event
+
+
+class Watcher:
+    """One instance of one rule."""
+
+    def __init__(
+        self, program: Program, rule: Rule, letters: Collection[Letter], logic: Logic, context: Context
+    ) -> None:
+        self.rule, self.name, self.blocks = rule, rule.name, rule.action == "block"
+        self.key = shape(rule.key)
+        self.must_end = rule.must_end
+        self.start = UNSTARTED if rule.key and self.must_end and not rule.automaton[0].terminal else 0
+        self.exact = True  # false once some conditions had too many cases to try
+        self.events = [program.events[name] for name in rule.events]
+        self._logic, self._context = logic, context
+        reads_tool = "tool" in reads([*rule.terms(), *(event.where for event in self.events if event.where)])
+        self.views: dict[Letter, View] = {}
+        for letter in letters:
+            if seen := candidates(self.events, letter.source, letter.name):
+                self.views[letter] = View(tuple(event.name for event in seen), letter.tool if reads_tool else None)
+        self._formulas = {view: self._prepare(view) for view in dict.fromkeys(self.views.values())}
+        self.at_finish = logic.condition(rule.at_finish, context) if rule.at_finish else None
+        self._moves: dict[tuple[View, int], tuple[Move, ...]] = {}
+
+    def _prepare(self, view: View) -> _Formulas:
+        logic, context = self._logic, self._context._replace(tool=view.tool)
+        wheres = [
+            (event.name, logic.condition(event.where, context) if event.where else None)
+            for event in self.events
+            if event.name in view.events
+        ]
+        branches = defaultdict(list)
+        for number, state in enumerate(self.rule.automaton):
+            for position, edge in enumerate(state.edges):
+                if edge.label in view.events:
+                    conditions = [logic.condition(term, context) for term in edge.conditions]
+                    bindings = [logic.evaluates(term, context) for _, term in edge.bindings]
+                    branches[number, edge.label].append(_Branch(position, conditions, bindings, edge.target))
+        return _Formulas(wheres, logic.makes_key(self.rule.key, context) if self.rule.key else None, dict(branches))
+
+    def state(self, number: int) -> State:
+        return self.rule.automaton[max(number, 0)]
+
+    def edge(self, number: int, move: Move) -> Edge | None:
+        return None if move.branch is None else self.state(number).edges[move.branch]
+
+    def owes(self, number: int) -> bool:
+        return self.must_end and number != UNSTARTED and not self.state(number).terminal
+
+    def move(self, letter: Letter, state: int, world: World) -> Move:
+        if letter not in self.views:
+            return Move(state)
+        wheres, key, branches = self._formulas[self.views[letter]]
+        for event, where in wheres:
+            matches = where is None or where(world)
+            if matches is None or (matches and key and key(world) is None):
+                return Move(state, event, failure="error")
+            if matches:
+                return _choose(branches.get((max(state, 0), event), []), state, event, world)
+        return Move(state)
+
+    def moves(self, letter: Letter, state: int) -> tuple[Move, ...]:
+        """All that may happen, whatever the observation holds."""
+        view = self.views.get(letter)
+        if view is None:
+            return (Move(state),)
+        if (view, state) not in self._moves:
+            conceivable = dict.fromkeys(self._conceivable(view, state))
+            found: dict[Move, None] = {}
+            try:
+                for move in outcomes(lambda world: self.move(letter, state, world)):
+                    found[move] = None
+                    if len(found) == len(conceivable):
+                        break
+            except TooLarge:
+                found, self.exact = conceivable, False
+            self._moves[view, state] = tuple(found)
+        return self._moves[view, state]
+
+    def _conceivable(self, view: View, state: int) -> Iterator[Move]:
+        wheres, key, branches = self._formulas[view]
+        for event, where in wheres:
+            choices = branches.get((max(state, 0), event), [])
+            yield from (Move(branch.target, event, branch.position) for branch in choices)
+            if all(branch.conditions for branch in choices):
+                yield Move(state, event, failure="condition" if choices else "order")
+            if where or key or any(branch.conditions or branch.bindings for branch in choices):
+                yield Move(state, event, failure="error")
+            if where is None:
+                return
+        yield Move(state)
+
+    def counted_events(self) -> set[str]:
+        """Those that can be the first to match."""
+        counted: set[str] = set()
+        for wheres, _, _ in self._formulas.values():
+            try:
+                counted.update(filter(None, outcomes(partial(_first_match, wheres))))
+            except TooLarge:
+                counted.update(event for event, _ in wheres)
+        return counted
+
+    def refuses(self, letter: Letter, state: int) -> bool:
+        """Whatever the arguments."""
+        return self.blocks and letter.source == "call" and all(move.failure for move in self.moves(letter, state))
+
+    @cached_property
+    def finish_truths(self) -> set[Truth]:
+        try:
+            return set(outcomes(self.at_finish)) if self.at_finish else {True}
+        except TooLarge:
+            self.exact = False
+            return {True, False, None}
+
+    @cached_property
+    def tools(self) -> frozenset[str]:
+        return frozenset(letter.name for letter in self.views if letter.source not in ("user", "assistant"))
+
+    @cached_property
+    def steps(self) -> list[tuple[int, Letter, Move]]:
+        """Every move that can be met before the rule is first broken. A result needs a call that is still open."""
+        counted = self._counted_tools()
+        letters = {(view, letter.source, counted.get(letter.name)): letter for letter, view in self.views.items()}
+        found: dict[tuple[int, Letter, Move], None] = {}
+
+        def successors(node: tuple[int, tuple[int, ...]]) -> Iterator[tuple[int, tuple[int, ...]]]:
+            state, waiting = node
+            for (_, source, slot), letter in letters.items():
+                after = list(waiting)
+                if slot is not None and source == "call":
+                    after[slot] = min(_MANY, waiting[slot] + 1)
+                elif slot is not None and source in ("result", "error"):
+                    if not waiting[slot]:
+                        continue
+                    after[slot] -= waiting[slot] < _MANY
+                for move in self.moves(letter, state):
+                    found[state, letter, move] = None
+                    if not move.failure:
+                        yield move.target, tuple(after)
+
+        for _ in crawl((self.start, (0,) * len(set(counted.values()))), successors):
+            pass
+        return list(found)
+
+    def _counted_tools(self) -> dict[str, int]:
+        """A counter for each tool whose calls and results both reach this instance. Tools seen alike share one."""
+        if self.rule.key and not all(
+            part.op not in ("memory", "table") and (part.op != "meta" or part.value in ("args", "tool", "server", "id"))
+            for part in self.rule.key.walk()
+        ):
+            return {}  # a result may have another key than its call
+        seen_as: dict[str, dict[str, View]] = defaultdict(dict)
+        for letter, view in self.views.items():
+            if letter.source in ("call", "result", "error"):
+                seen_as[letter.name][letter.source] = view
+        slots: dict[object, int] = {}
+        counted = {
+            name: slots.setdefault(tuple(views.items()), len(slots))
+            for name, views in seen_as.items()
+            if "call" in views and len(views) > 1
+        }
+        return {name: min(slot, _MOST_COUNTED_TOOLS - 1) for name, slot in counted.items()}
+
+
+def _first_match(wheres: list[tuple[str, Formula | None]], world: World) -> str | None:
+    for event, where in wheres:
+        if (matches := where is None or where(world)) is not False:
+            return event if matches else None
+    return None
+
+
+def _choose(branches: list[_Branch], state: int, event: str, world: World) -> Move:
+    for position, conditions, bindings, target in branches:
+        truth = next((truth for formula in (*conditions, *bindings) if not (truth := formula(world))), True)
+        if truth is None:
+            return Move(state, event, failure="error")
+        if truth:
+            return Move(target, event, position)
+    return Move(state, event, failure="condition" if branches else "order")

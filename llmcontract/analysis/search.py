@@ -1,0 +1,122 @@
+"""Looking for a real conversation that shows something. Every step of it is judged by the engine itself."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from heapq import heappop, heappush
+from itertools import count
+
+from llmcontract.analysis.findings import Step, Witness
+from llmcontract.analysis.moves import Moves
+from llmcontract.analysis.stage import Scene, Stage, steps_of
+from llmcontract.compiler.program import Program
+
+MOST_STEPS = 20_000  # tried in one search
+_BREADTH_FIRST_STEPS = 3_000  # up to here, what is found is the shortest that the moves allow
+_LONGEST_SHORTENED = 80
+_FINISH = Step("finish")
+
+Goal = Callable[[Scene], bool]
+
+
+class Search:
+    """No step but the last breaks a rule, unless `may_pass` allows it."""
+
+    def __init__(self, programs: Sequence[Program], may_pass: Goal = lambda _: False) -> None:
+        self._stage, self._may_pass = Stage(programs), may_pass
+        self._moves: dict[bool, list[Step]] = {}
+
+    def find(self, goal: Goal, malformed: bool = False, steps: int = MOST_STEPS) -> Witness | None:
+        return self._find(goal, self._moves_for(malformed), steps)
+
+    def _moves_for(self, malformed: bool) -> list[Step]:
+        if malformed not in self._moves:
+            self._moves[malformed] = Moves(self._stage.programs, malformed).all()
+        return self._moves[malformed]
+
+    def _find(self, goal: Goal, moves: list[Step], steps: int) -> Witness | None:
+        if goal(self._stage.start):
+            return ()
+        for scene in self._explore(moves, steps):
+            if goal(scene):
+                return self._shorten(scene.steps(), goal)
+        return None
+
+    def lift(self, witness: Witness, goal: Goal, steps: int = MOST_STEPS) -> Witness | None:
+        """For a witness that was found on fewer rules: tries it as it is, after each part of each test, then anew."""
+        if not witness or self._reaches(witness, goal):
+            return witness
+        for opening in self._openings:
+            if scene := self._reaches(witness, goal, opening):
+                return self._shorten(scene.steps(), goal)
+        return self._find(goal, [*witness, *self._moves_for(False)], steps)
+
+    @cached_property
+    def _openings(self) -> list[Scene]:
+        scenes = {self._stage.facts(scene): scene for scene in self._from_tests() if self._goes_on(scene)}
+        return list(scenes.values())
+
+    def _goes_on(self, scene: Scene) -> bool:
+        return scene.step != _FINISH and (not scene.broken or self._may_pass(scene))
+
+    def _explore(self, moves: list[Step], most: int) -> Iterator[Scene]:
+        """Breadth first for a while, and then preferring scenes in which some fact is new."""
+        stage, order = self._stage, count()
+        seen, known = {stage.facts(stage.start)}, set(stage.facts(stage.start))
+        novel: list[tuple[int, int, Scene]] = [(0, next(order), stage.start)]
+        ordinary: list[tuple[int, int, Scene]] = []
+        tried = 0
+
+        def keep(scene: Scene) -> None:
+            facts = stage.facts(scene)
+            if facts not in seen:
+                seen.add(facts)
+                heappush(ordinary if facts <= known else novel, (scene.length, next(order), scene))
+                known.update(facts)
+
+        from_tests = self._from_tests()
+        while (novel or ordinary) and tried < most:
+            if tried >= min(most // 2, _BREADTH_FIRST_STEPS):
+                for scene in from_tests:
+                    yield scene
+                    if self._goes_on(scene):
+                        keep(scene)
+            in_order = tried < _BREADTH_FIRST_STEPS and ordinary and novel and ordinary[0] < novel[0]
+            scene = heappop(ordinary if in_order or not novel else novel)[2]
+            for step in self._applicable(scene, moves):
+                if after := stage.take(scene, step):
+                    tried += 1
+                    yield after
+                    if self._goes_on(after):
+                        keep(after)
+        yield from from_tests
+
+    def _from_tests(self) -> Iterator[Scene]:
+        """The contracts' own tests get deeper than a search does."""
+        for test in (test for program in self._stage.programs for test in program.tests):
+            scene = self._stage.start
+            for step in steps_of(test):
+                if after := self._stage.take(scene, step._replace(breaks=())):
+                    yield after
+                    scene = after if self._goes_on(after) else scene
+
+    def _applicable(self, scene: Scene, moves: list[Step]) -> Iterator[Step]:
+        waiting = [tool for tool, _ in scene.open if self._stage.follows(tool)]
+        yield _FINISH
+        yield from (step for step in moves if step.kind not in ("result", "error") or step.tool in waiting)
+
+    def _reaches(self, steps: Sequence[Step], goal: Goal, opening: Scene | None = None) -> Scene | None:
+        for scene in self._stage.play(steps, opening):
+            if goal(scene):
+                return scene
+            if not self._goes_on(scene):
+                break
+        return None
+
+    def _shorten(self, steps: Witness, goal: Goal) -> Witness:
+        """Drops one step at a time, until none can go."""
+        position = len(steps) - 2 if len(steps) <= _LONGEST_SHORTENED else -1
+        while position >= 0:
+            if scene := self._reaches(steps[:position] + steps[position + 1 :], goal):
+                steps = scene.steps()
+            position = min(position, len(steps) - 1) - 1
+        return steps

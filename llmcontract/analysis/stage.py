@@ -1,0 +1,165 @@
+"""Playing a conversation through the real engine, on one contract or on two side by side."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from llmcontract.analysis.findings import Step, Witness
+from llmcontract.analysis.lint import all_terms
+from llmcontract.compiler.program import Program, Rule, Term, TestCase
+from llmcontract.compiler.scope import reads
+from llmcontract.runtime.engine import Engine
+from llmcontract.runtime.memory import WHOLE
+from llmcontract.runtime.plan import Plan
+from llmcontract.runtime.state import ConversationState
+from llmcontract.runtime.verdict import Verdict
+
+START_TIME = 1_700_000_000  # as in a `test` block
+
+
+class Scene(NamedTuple):
+    """A conversation so far. Taking a step leaves it as it is."""
+
+    states: tuple[ConversationState, ...]
+    now: float = START_TIME
+    open: tuple[tuple[str, str], ...] = ()  # the tool and id of each call whose result could matter
+    length: int = 0
+    step: Step | None = None
+    verdicts: tuple[Verdict, ...] = ()  # on that step
+    before: Any = None  # the Scene that it was taken from
+    stumbles: tuple[tuple[str, str], ...] = ()  # each rule that the step broke, with the event that it saw
+    rules: tuple[str, ...] = ()  # of the first contract, by slot
+
+    @property
+    def broken(self) -> bool:
+        return any(verdict.violations for verdict in self.verdicts)
+
+    def steps(self) -> Witness:
+        steps, scene = [], self
+        while scene.step is not None:
+            steps.append(scene.step)
+            scene = scene.before
+        return tuple(reversed(steps))
+
+
+class Stage:
+    def __init__(self, programs: Sequence[Program]) -> None:
+        self.programs = programs
+        self._plans = [Plan(program) for program in programs]
+        self.reads_time = any("time" in reads(all_terms(program)) for program in programs)
+        rules = tuple(rule.name for rule in programs[0].rules)
+        self.start = Scene(tuple(ConversationState() for _ in programs), rules=rules)
+
+    def take(self, scene: Scene, step: Step) -> Scene | None:
+        """None for a result that has no call."""
+        id, calls = f"call_{scene.length}", scene.open
+        if step.kind in ("result", "error"):
+            answered = next((call for call in calls if call[0] == step.tool), None)
+            if answered is None:
+                return None
+            id, calls = answered[1], tuple(call for call in calls if call != answered)
+        now = scene.now + step.value if step.kind == "wait" else scene.now
+        states = tuple(map(_fork, scene.states, self._plans))
+        engines = [Engine(plan, state) for plan, state in zip(self._plans, states, strict=True)]
+        trail = engines[0].record_steps()
+        verdicts = tuple(_judge(engine, step, id, now) for engine in engines)
+        stumbles = tuple((each.rule, each.event) for each in trail if each.target is None)
+        if step.kind == "call" and all(verdicts):
+            calls = (*calls, (step.tool, id))
+        return Scene(states, now, calls, scene.length + 1, step, verdicts, scene, stumbles, scene.rules)
+
+    def play(self, steps: Iterable[Step], scene: Scene | None = None) -> Iterator[Scene]:
+        """Passes over a result that has no call."""
+        scene = scene or self.start
+        for step in steps:
+            if after := self.take(scene, step):
+                yield (scene := after)
+
+    def follows(self, tool: str) -> bool:
+        return any(plan.call(tool).follows for plan in self._plans)
+
+    def facts(self, scene: Scene) -> frozenset[object]:
+        """Two scenes with the same facts have the same future."""
+        facts: list[object] = [scene.now] if self.reads_time else []
+        for side, (state, plan) in enumerate(zip(scene.states, self._plans, strict=True)):
+            facts += [(side, *instance) for instance in state.instances.items()]
+            facts += [(side, "fault", address) for address in state.faults]
+            facts += [(side, cell, key, repr(value)) for cell, key, value in _entries(state, plan)]
+            facts.append((side, state.proposal))
+            waiting = [(call.name, repr(call.args)) for calls in state.open.values() for call in calls]
+            facts += [(side, "open", place, *call) for place, call in enumerate(waiting)]
+        return frozenset(facts)
+
+
+def _entries(state: ConversationState, plan: Plan) -> Iterator[tuple[str, Any, Any]]:
+    for cell, held in state.memory.cells.items():
+        if cell in plan.tables or cell.startswith("registers("):
+            yield from ((cell, key, value) for key, value in held.items())
+        else:
+            yield cell, WHOLE, held
+
+
+def _fork(state: ConversationState, plan: Plan) -> ConversationState:
+    fork = ConversationState()
+    fork.instances, fork.faults = dict(state.instances), dict(state.faults)
+    fork.proposal, fork.reading = state.proposal, state.reading
+    # The entry that says a write went astray clears its cell, and was the first to be written there.
+    fork.memory.apply([(*entry, 0) for entry in _entries(state, plan)])
+    for id, calls in state.open.items():
+        for call in calls:
+            fork.open_call(id, call)
+    return fork
+
+
+def _judge(engine: Engine, step: Step, id: str, now: float) -> Verdict:
+    match step.kind:
+        case "user":
+            return engine.user(step.value, at=now, **step.options)
+        case "assistant":
+            return engine.assistant(step.value, at=now)
+        case "call":
+            return engine.call(step.tool, step.value, id, at=now, **step.options)
+        case "result" | "error":
+            return engine.result(id, step.value, error=step.kind == "error", at=now)
+        case "finish":
+            return engine.finish(at=now)
+    return Verdict(True)
+
+
+def with_breaks(program: Program, steps: Iterable[Step]) -> Witness:
+    """The steps as a `test` block that passes."""
+    return tuple(
+        scene.step._replace(breaks=tuple(dict.fromkeys(found.rule for found in scene.verdicts[0].violations)))
+        for scene in Stage([program]).play(steps)
+        if scene.step
+    )
+
+
+def only(program: Program, rules: Iterable[Rule]) -> Program:
+    """These rules, with just the memory that they read."""
+    kept = tuple(rules)
+    cells: set[str] = set()
+    pending: list[Term] = [term for rule in kept for term in rule.terms()]
+    pending += [where for rule in kept for name in rule.events if (where := program.events[name].where)]
+    while pending:
+        for cell in {part.value for part in pending.pop().walk() if part.op in ("memory", "table")} - cells:
+            cells.add(cell)
+            for update in program.updates:
+                if update.cell == cell:
+                    pending += [*update.terms(), *filter(None, (program.events[name].where for name in update.events))]
+    return program._replace(rules=kept, updates=tuple(update for update in program.updates if update.cell in cells))
+
+
+def steps_of(test: TestCase) -> Iterator[Step]:
+    """A contract's own tests hold realistic values, which are hard to invent."""
+    waiting: list[str] = []
+    for step in test.steps:
+        tool = step.tool or ""
+        if step.kind == "call" and not step.breaks:
+            waiting.append(tool)
+        elif step.kind in ("result", "error"):
+            tool = tool or (waiting[-1] if waiting else "")
+            if tool not in waiting:
+                continue
+            waiting.remove(tool)
+        value = {} if step.kind == "call" and step.value is None else step.value
+        yield Step(step.kind, value, tool, step.options, step.breaks)
