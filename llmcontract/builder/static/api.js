@@ -1,0 +1,44 @@
+// The token leaves the address at once, so that copying the address never shares it.
+export function takeToken() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token) {
+    localStorage.setItem("token", token);
+    history.replaceState(null, "", location.pathname);
+  }
+  return Boolean(token);
+}
+
+export async function ask(route, request = {}) {
+  let response;
+  try {
+    response = await fetch(`/api/${route}`, {
+      method: "POST",
+      headers: { "Content-Type": "application/json", Authorization: `Bearer ${localStorage.getItem("token")}` },
+      body: JSON.stringify(request),
+    });
+  } catch {
+    throw new Error("the builder is not answering; start `llmcontract builder` again. Your text is still here.");
+  }
+  const answer = await response.json();
+  if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
+  return answer;
+}
+
+// Runs `job` one at a time, and once more if it was wanted meanwhile. `job` can ask whether that has happened.
+export function latest(job) {
+  let running = false;
+  let wanted = false;
+  return async () => {
+    wanted = true;
+    if (running) return;
+    running = true;
+    try {
+      while (wanted) {
+        wanted = false;
+        await job(() => wanted);
+      }
+    } finally {
+      running = false;
+    }
+  };
+}

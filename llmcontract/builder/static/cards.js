@@ -1,0 +1,28 @@
+import { byId, count, element, reveal, svg } from "./dom.js";
+import * as editor from "./editor.js";
+
+const pane = byId("cards");
+
+export const cardWidth = () => Math.max(260, Math.min(1200, pane.clientWidth - 26));
+
+export function showCards(rules, key, focus) {
+  const cards = rules.map((rule) => {
+    const card = element("button", { title: `Declared at ${rule.place}` }, svg(rule.svg));
+    card.dataset.rule = rule.name;
+    card.onclick = () => rule.start !== undefined && editor.select(rule.start, rule.end);
+    // A wide machine scrolls, rather than shrink until it cannot be read.
+    card.style.minWidth = `${card.firstChild.getAttribute("width") * 0.7}px`;
+    return card;
+  });
+  pane.className = "";
+  pane.replaceChildren(...(cards.length ? cards : [element("p", { className: "empty" }, "Each rule is drawn here.")]));
+  byId("key").replaceChildren(...(key ? [svg(key)] : []));
+  byId("drawing-state").textContent = count(rules.length, "rule");
+  const focused = cards.find((card) => card.dataset.rule === focus);
+  if (focused) reveal(focused, pane);
+}
+
+export function fadeCards() {
+  pane.className = "stale";
+  byId("drawing-state").textContent = "waiting for the text to compile";
+}
