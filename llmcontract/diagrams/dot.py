@@ -92,7 +92,7 @@ def _machine(card: graphviz.Digraph, prefix: str, picture: RulePicture) -> None:
 
 
 def _state(node: Node) -> dict[str, str]:
-    lines = [_text(node.name, bold=True), _text(node.note, "muted", size=10)]
+    lines = [_text(node.title, bold=True), _text(node.note, "muted", size=10)]
     lines += [_text(f"✕ {move}", "refuse", bold=bool(move.times), size=10) for move in node.refused]
     return {
         "label": f"<{'<br/>'.join(filter(None, lines))}>",

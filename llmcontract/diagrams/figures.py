@@ -160,7 +160,7 @@ def _em(character: str, prose: bool) -> float:
             return 0
         if unicodedata.east_asian_width(character) in "WF":
             return 1.25
-        return 0.62 if not prose and (character < "\u0530" or character in "…✕•") else 0.9
+        return 0.62 if not prose and (character < "\u0530" or character in "…✕●") else 0.9
     if not prose:
         return 0.605
     if character in " fijlt.,:;'!|I/[]":

@@ -50,7 +50,7 @@ def _rule(prefix: str, picture: RulePicture) -> Iterable[str]:
 
 
 def _state(node: Node) -> str:
-    label = _label([node.name, node.note, *(f"✕ {move}" for move in node.refused)])
+    label = _label([node.title, node.note, *(f"✕ {move}" for move in node.refused)])
     mark = "broken" if node.broken else "current" if node.current else "visited" if node.visited else ""
     return (f"((({label})))" if node.terminal else f"({label})") + (mark and f":::{mark}")
 

@@ -43,6 +43,10 @@ class Node(NamedTuple):
     current: bool  # the overlaid conversation stopped here
 
     @property
+    def title(self) -> str:
+        return "● " * self.current + self.name
+
+    @property
     def broken(self) -> bool:
         return any(move.times for move in self.refused)
 
@@ -66,12 +70,12 @@ class Arrow(NamedTuple):
 class Requirement(NamedTuple):
     on: tuple[Move, ...]
     conditions: tuple[str, ...]  # all must hold
-    held: int
+    passed: int
     broken: int
 
     @property
     def outcome(self) -> str:
-        counts = {"held": self.held, "✕ broken": self.broken}
+        counts = {"passed": self.passed, "✕ broken": self.broken}
         return ", ".join(f"{word} ×{times:,}" for word, times in counts.items() if times)
 
 
@@ -158,8 +162,18 @@ def rule_picture(program: Program, rule: Rule, path: Iterable[Step] = ()) -> Rul
         nodes,
         arrows,
         _requirement(rule, steps) if rule.keyword == "require" else None,
-        _first_lines(wording.definitions(rule.terms())),
+        _first_lines(wording.definitions(rule.terms(), program.sources)),
     )
+
+
+def state_names(rule: Rule) -> list[str]:
+    """Each state's `rec` variable, or else `start`, `end` or its number. No two are the same."""
+    names = [
+        wording.name(state.name) or ("start" if not number else "end" if state.terminal and not state.edges else str(number))
+        for number, state in enumerate(rule.automaton)
+    ]
+    uses = Counter(names)
+    return [f"{name} ({number})" if uses[name] > 1 else name for number, name in enumerate(names)]
 
 
 def _updates_read(program: Program) -> list[int]:
@@ -194,7 +208,7 @@ def _machine(program: Program, rule: Rule, steps: Sequence[Step]) -> tuple[tuple
     taken = Counter((place[s.state], s.event, None if s.target is None else place[s.target]) for s in steps)
     visited = {place[state] for step in steps for state in (step.state, step.target) if state is not None}
     current = set({s.key: place[s.state if s.target is None else s.target] for s in steps}.values())
-    names = _names(rule, groups)
+    names = state_names(rule)
 
     nodes, arrows = [], []
     for index, group in enumerate(groups):
@@ -203,8 +217,9 @@ def _machine(program: Program, rule: Rule, steps: Sequence[Step]) -> tuple[tuple
         shown = group.kind != "rest"
         refused = _refused(program, rule.events if shown else (), state, broken)
         note = {"state": "", "run": f"{len(group.states):,} states alike", "rest": "too many to draw"}[group.kind]
+        name = _name(group, names)
         nodes.append(
-            Node(names[index], group.kind, note, shown and state.terminal, refused, index in visited, index in current)
+            Node(name, group.kind, note, shown and state.terminal, refused, index in visited, index in current)
         )
         merged: dict[int, list[Move]] = defaultdict(list)
         for edge, detail in zip(state.edges, _details(state), strict=True) if shown else ():
@@ -215,22 +230,10 @@ def _machine(program: Program, rule: Rule, steps: Sequence[Step]) -> tuple[tuple
     return tuple(nodes), tuple(arrows)
 
 
-def _names(rule: Rule, groups: Sequence[Group]) -> list[str]:
-    def name(group: Group) -> str:
-        first, state = group.states[0], rule.automaton[group.states[0]]
-        if group.kind == "rest":
-            return f"{len(group.states):,} more"
-        if group.kind == "run":
-            return f"{first} … {group.states[-1]}"
-        if state.name or first == 0:
-            return wording.name(state.name) or "start"
-        return "end" if state.terminal and not state.edges else str(first)
-
-    names = list(map(name, groups))
-    uses = Counter(names)
-    return [
-        f"{name} ({group.states[0]})" if uses[name] > 1 else name for name, group in zip(names, groups, strict=True)
-    ]
+def _name(group: Group, names: Sequence[str]) -> str:
+    if group.kind == "rest":
+        return f"{len(group.states):,} more"
+    return f"{group.states[0]} … {group.states[-1]}" if group.kind == "run" else names[group.states[0]]
 
 
 def _refused(program: Program, events: Sequence[str], state: State, broken: dict[str, int]) -> tuple[Move, ...]:

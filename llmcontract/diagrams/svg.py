@@ -1,6 +1,6 @@
 """Our own SVG: a card for each rule, and a sheet of cards for a contract."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from llmcontract.diagrams import machine
 from llmcontract.diagrams.figures import Figure, Run, boxed, column, document, flow, paint, row, text
@@ -20,6 +20,12 @@ def card_svg(picture: RulePicture, width: float = CARD_WIDTH, fill: bool = False
     if key:
         content = column([content, _key([picture], max(content.width, 300))], 14)
     return document(_card(content), f"{picture.heading}. {picture.sentence}".strip())
+
+
+def key_svg(pictures: Sequence[RulePicture], width: float) -> str:
+    """For cards that were drawn without one. Empty when they use no mark."""
+    key = _key(pictures, width)
+    return document(key, "What the marks mean") if key.markup else ""
 
 
 def sheet_svg(sheet: Sheet) -> str:
@@ -65,7 +71,7 @@ def _requirement(requirement: Requirement, width: float) -> Figure:
     marks = [
         boxed(text(Run(f"{word} ×{times:,}", ink, True), size=11), (6, 1), paint(ground, role=role), 5)
         for word, times, ink, ground, role in (
-            ("held", requirement.held, "now", "path", "taken"),
+            ("passed", requirement.passed, "now", "path", "taken"),
             ("✕ broken", requirement.broken, "refuse", "broken", "broken"),
         )
         if times
@@ -118,7 +124,7 @@ def _pack(contents: Sequence[Figure], columns: int) -> Figure:
     return Figure(len(heights) * pitch - _GAP, max(max(heights) - _GAP, 0), "".join(markup))
 
 
-def _key(pictures: Iterable[RulePicture], width: float) -> Figure:
+def _key(pictures: Sequence[RulePicture], width: float) -> Figure:
     """Explains only the marks that these pictures use."""
     nodes = [node for picture in pictures for node in picture.nodes]
     signs = {move.sign for picture in pictures for each in picture.arrows for move in each.moves}
@@ -129,12 +135,12 @@ def _key(pictures: Iterable[RulePicture], width: float) -> Figure:
 
     ring = f'<rect x="3" y="4" width="14" height="8" rx="2.5" {paint(None, "line")}/>'
     entries = [
-        ("!" in signs, Figure(26, 16, machine.arrow(stroke, "!")), "! agent sends"),
-        ("?" in signs, Figure(26, 16, machine.arrow(stroke, "?")), "? agent receives"),
-        (any(node.refused for node in nodes), text(Run("✕", "refuse"), size=11), "breaks the rule here"),
+        ("!" in signs, Figure(26, 16, machine.arrow(stroke, "!")), "! sent"),
+        ("?" in signs, Figure(26, 16, machine.arrow(stroke, "?")), "? received"),
+        (any(node.refused for node in nodes), text(Run("✕", "refuse"), size=11), "breaks the rule"),
         (any(node.terminal for node in nodes), box(paint("state", "line"), ring), "may finish here"),
         (any(node.visited for node in nodes), box(paint("path")), "path taken"),
-        (any(node.current for node in nodes), box(paint("path", "now") + ' stroke-width="2"'), "where it stands"),
+        (any(node.current for node in nodes), text(Run("●", "now"), size=13), "last state"),
     ]
     shown = [
         row([mark, text(Run(meaning, "muted"), size=11, prose=True)], 6, centre=True)

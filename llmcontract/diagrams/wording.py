@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from llmcontract.compiler.program import Event, Term, Update
-from llmcontract.syntax.source import Span
+from llmcontract.syntax.source import SourceFile, Span
 from llmcontract.text import printable, shorten
 
 MAX_NAME_CHARACTERS = 60
@@ -48,19 +49,31 @@ def _parts(term: Term) -> list[Term]:
     return [part for operand in term.operands for part in _parts(operand)]
 
 
-def definitions(terms: Iterable[Term]) -> tuple[str, ...]:
+def definitions(terms: Iterable[Term], sources: Iterable[SourceFile]) -> tuple[str, ...]:
     """`limit = 500` for each `let` or template parameter that `terms` name. A constant shows the value in force."""
     found: dict[str, None] = {}
     pending = list(terms)[::-1]
     while pending:
         term = pending.pop()
         if term.alias:
-            meaning = value(term.value) if term.op == "const" else _source(term.span)
-            found[f"{_code(term.alias)} = {meaning}"] = None
+            used = re.split(r"[\s(#]", term.alias)[0]
+            declared = (lets[used] for lets in map(_lets, sources) if used in lets)
+            in_force = f"{_code(term.alias)} = {value(term.value)}" if term.op == "const" else None
+            found[in_force or next(declared, _code(term.alias))] = None
         else:
             found.update(dict.fromkeys(_arguments(term)))
             pending.extend(reversed(term.operands))
     return tuple(found)
+
+
+@lru_cache(maxsize=32)
+def _lets(file: SourceFile) -> dict[str, str]:
+    """A term keeps only the innermost `let` that it came from, so the others are looked up in the source."""
+    from llmcontract.syntax import tree
+    from llmcontract.syntax.parser import parse_contract
+
+    lets = (statement for statement in parse_contract(file) if isinstance(statement, tree.Let))
+    return {let.name.text: _source(let.span).removeprefix("let ") for let in lets}
 
 
 def _arguments(term: Term) -> Iterable[str]:
