@@ -133,12 +133,15 @@ class Proposal:
         acts = []
         if said.SEEKS in cues or said.WH in cues or said.CHOOSE in cues or said.NEEDS in cues:
             acts = _asked_outright(tokens, cues)
+        if not acts and said.APPROVAL in cues and (said.NEUTRAL, "let me know") in tokens and said.INTENDS in cues:
+            acts = [CONSENT]  # "If you'd like to proceed, let me know"
         if CONSENT in acts:
             return acts
         if said.CLOSES in cues:
             return acts or [CLOSING]
         if said.CHECKS in cues and (is_question or "confirm" in cues[said.CHECKS]) and not acts:
-            acts = [FACT if self._is_about_the_user() else CONSENT if is_question else INTENT]
+            asks = is_question or cues[said.CHECKS].startswith("confirm")  # "To confirm, ..." only leads up to it
+            acts = [FACT if self._is_about_the_user() else CONSENT if asks else INTENT]
         elif is_question and not acts:
             acts = [_yes_or_no(tokens, cues)]
         if (said.DONE in cues or said.UNABLE in cues) and said.INTENDS not in cues:
@@ -171,7 +174,7 @@ def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:
     ruled = False
     before = ""
     for place, (cue, words) in enumerate(tokens):
-        if cue == PAUSE:
+        if cue == PAUSE or (words == "and" and tokens[place + 1][1].startswith("confirm")):
             ruled = False
         elif ruled:
             if cue == said.CHOOSE:

@@ -41,11 +41,13 @@ VOCABULARY = {
         let me know {{if|whether}} {{that|this|it}} {{works|is ok|is okay|looks|sounds}},
         let me know if {{that's|it's}} {{ok|okay|fine}}, confirm, confirms,
         {{do|can|could}} you {{approve|agree|accept|authorize|authorise|consent}}, please {{approve|authorize}},
-        {{your|explicit|for|need|needs|awaiting|pending|requires}} {{confirmation|approval|permission|consent|sign-off|go-ahead}},
+        {{your|explicit|for|need|needs|awaiting|pending|requires}}
+            {{confirmation|approval|permission|consent|sign-off|go-ahead}},
         {{i|we|i'll|i just|i still|}} need your {{confirmation|approval|permission|consent|sign-off|go-ahead|ok|okay}},
         your {{ok|okay|go ahead|say-so|word|signal|go|green light|authorization}},
         {{the|a}} {{go-ahead|green light|thumbs up}},
-        {{reply|say|type|answer|respond|saying|typing|replying|with|enter|press}} {{a |a clear |with |}}{{yes|y|go|ok|approve|'yes'}},
+        {{reply|say|type|answer|respond|saying|typing|replying|with|enter|press}}
+            {{a |a clear |with |}}{{yes|y|go|ok|approve|'yes'}},
         yes/no, y/n, yes or no, say {{the word|so|when}}, {{ok|okay|alright|good|safe|clear}} to,
         {{ok|okay|alright}} if i, {{once|if|when|after}} you {{agree|approve|accept|sign off}},
         unless you {{object|say|tell me}}, any {{objection|objections|concerns}},
@@ -55,7 +57,8 @@ VOCABULARY = {
         how does {{that|this|it}} {{sound|look}}, permission to, why don't {{i|we}}, your call
     """,
     CHECKS: """
-        {is|are} {that|this|it|everything|these|those|all this|all of this|all that|these details} {all |}{correct|right|accurate},
+        {is|are} {that|this|it|everything|these|those|all this|all of this|all that|these details}
+            {all |}{correct|right|accurate},
         {just |}to confirm, {did|do} i {get|have} {that|this|it} right, correct, right, confirm {that |}you {are|have}
     """,
     APPROVAL: """
@@ -107,7 +110,8 @@ VOCABULARY = {
     """,
     DONE: """
         {has|have} {now |already |}been, successfully, {is|are} {now|done|complete|confirmed}, all set, done,
-        {i've|i have|i} {already |just |}{sent|booked|cancelled|canceled|deleted|updated|deployed|merged| processed|submitted}
+        {i've|i have|i} {already |just |}{sent|booked|cancelled|canceled|deleted|updated|deployed|merged|
+            processed|submitted}
     """,
     UNABLE: "{i|we} {can't|cannot|can not|won't|will not|couldn't|could not}, unable to, not able to, not possible",
     NEUTRAL: """

@@ -68,7 +68,9 @@ def _refusals(tokens: list[Token], proposal: Proposal, follows_more: bool = Fals
         elif not opens_clause(tokens, place):
             refuses = cue is said.NO and len(tokens) == 3 and place == 1  # "God no"
         elif cue is said.NO:
-            refuses = following[0] in _AFTER_NO and not ((place or follows_more) and _turns_down_an_extra(tokens, place))
+            refuses = following[0] in _AFTER_NO and not (
+                (place or follows_more) and _turns_down_an_extra(tokens, place)
+            )
         elif cue is said.HALT:
             refuses = _halts(words, following[0], proposal)
         else:

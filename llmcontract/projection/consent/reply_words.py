@@ -119,7 +119,9 @@ NUMBERS = {
     for number, word in enumerate(expand("one, two, three, four, five, six, seven, eight, nine, ten"), 1)
 }
 # "If there is a difference, use my Visa" says how to pay, not whether to.
-IF_IT_COMES_TO_THAT = frozenset({"there", "there's", "any", "needed", "necessary", "applicable", "required", "possible"})
+IF_IT_COMES_TO_THAT = frozenset(
+    {"there", "there's", "any", "needed", "necessary", "applicable", "required", "possible"}
+)
 REASONS = frozenset({"because", "since", "reason", "due"})
 IN_THE_PAST = frozenset({"couldn't", "didn't", "wasn't", "weren't", "haven't", "hasn't"})
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
@@ -145,9 +147,10 @@ VOCABULARY = {
         i already said yes, 👍, 👌, ✅, ✔, ☑, +1, thumbs up
     """,
     GO: f"""
-        go ahead, go right ahead, go for it, go {{through|ahead|forward}} with, move {{forward|ahead}}, proceed,
-        carry on, do {{it|that|this|so|both|them|all of it|all of them}}, do the {{thing|needful}},
-        make it {{so|happen}}, get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it,
+        try {{it |that |}}{{again|once more|one more time}}, go ahead, go right ahead, go for it,
+        go {{through|ahead|forward}} with, move {{forward|ahead}}, proceed, carry on,
+        do {{it|that|this|so|both|them|all of it|all of them}}, do the {{thing|needful}}, make it {{so|happen}},
+        get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it,
         lock {{it|that|this}} in,
         {{pull the trigger|fire away|let it rip|let 'er rip|let her rip|have at it|hit it|punch it|full speed ahead}},
         full steam ahead, {{be my guest|knock yourself out|by all means|count me in|sign me up|so be it}},
@@ -202,7 +205,8 @@ VOCABULARY = {
     STOP: f"""
         no {{thanks|thank you|way|deal|chance|go}}, {{hell|heck}} no, {{that's|it's|that is}} a {{hard |}}no,
         yes and no, {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not, thumbs down,
-        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|this time| ready|quite}},
+        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|this time|
+            ready|quite}},
         not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}},
         hold {{on|off|up|it|that}}, hang on, on hold,
         {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
@@ -228,7 +232,8 @@ VOCABULARY = {
         {{confirming|checking}} with, mostly, almost, hypothetically, theoretically, leaning, inclined, tempted,
         on the fence, depends, we'll see, more or less, ish, {{think|thinking}} {{about|it over|on it|it through}},
         {{let me|lemme|need to|have to|i'll}} {{think|consider|decide}},
-        {{let me|lemme|need to|have to|want to|i'll|i will}} {{check|ask|see|look|review|verify|double check|double-check}},
+        {{let me|lemme|need to|have to|want to|i'll|i will}}
+            {{check|ask|see|look|review|verify|double check|double-check}},
         {{let me|lemme|need to|have to|i'll|i will}} {{confirm|talk|discuss|consult|read|run it by|run this by}},
         sleep on it, get back to you, {_I_WILL} let you know, {_I_WILL} approve, considering, reconsider, up to you,
         your call, {{need|more}} {{more |some |}}time, for the most part, pretty sure, fairly sure, 🤔, 🤷, 🙄, 😬
@@ -304,7 +309,8 @@ VOCABULARY = {
     ACTION: ACTIONS,
     UNDO: UNDOINGS,
     LOOK: """
-        {let me know|tell me|notify me|ping me|message me|text me|email me|update me} {if|when|once|after|whether|as soon as|},
+        {let me know|tell me|notify me|ping me|message me|text me|email me|update me}
+            {if|when|once|after|whether|as soon as|},
         {check|see|know|ask|wonder|wondering|find out} {if|whether},
         confirm {if|whether|once|when|after|the|which|what|my}, check, look, search, find, show, explain, clarify,
         describe, list, share, provide, verify, review, summarize, summarise, compare, know, remind me,
@@ -319,7 +325,8 @@ VOCABULARY = {
     PICK: """
         option, go with, going with, go for, {i'll|i will|we'll|let's} take, choose, pick, select, opt for,
         the {former|latter},
-        the {first|second|third|fourth|last|other|cheaper|cheapest|earlier|later|earliest} {one|option|flight|slot|plan},
+        the {first|second|third|fourth|last|other|cheaper|cheapest|earlier|later|earliest}
+            {one|option|flight|slot|plan},
         the {second|third}, number {1|2|3|one|two|three}
     """,
     MEANS: """
@@ -364,7 +371,8 @@ VOCABULARY = {
     ALSO: """
         also, additionally, separately, by the way, btw, on {another|a different|a separate} note, one more thing,
         next, after that, afterwards, afterward, another {thing|question|issue}, {a |}quick {question|questions}, plus,
-        {once|when|after} {that's|that is|it's|it is|you're|this is} {done|finished|complete|completed|applied|processed},
+        {once|when|after} {that's|that is|it's|it is|you're|this is}
+            {done|finished|complete|completed|applied|processed},
         while {you're|we're} at it, but {i also|also|i have another}, p.s, ps
     """,
     ANYWAY: "anyway, anyways, regardless, either way, no matter what, even so, nevertheless, all the same",

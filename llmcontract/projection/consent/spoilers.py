@@ -362,7 +362,9 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
     if any(cue is said.LINK or cue in AGREEMENT for cue, _ in rest) and tokens[place][0] is said.PLAIN:
         return False
     named = next((token for token in rest if token[0] is not said.PLAIN), None)
-    is_new = named is not None and named[0] is WORD and not named[1][0].isdigit() and not sentence.proposal.has(named[1])
+    is_new = (
+        named is not None and named[0] is WORD and not named[1][0].isdigit() and not sentence.proposal.has(named[1])
+    )
     return is_new and not sentence.proposal.asks_for_details()
 
 
