@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from re import Pattern
-from threading import RLock
 from typing import Any, Self, TypeVar
 
 from llmcontract.compiler.program import READINGS
@@ -23,7 +22,7 @@ from llmcontract.runtime.state import CallId, ConversationState
 from llmcontract.runtime.verdict import ALLOWED, RuleViolation, Verdict
 from llmcontract.storage import backlog
 from llmcontract.storage.base import Store, StoreError, open_store
-from llmcontract.storage.operations import Operation, judge_call, perform, portable
+from llmcontract.storage.operations import Operation, foresee, perform, portable
 from llmcontract.storage.record import Record
 from llmcontract.storage.undo import perform_undoably
 
@@ -53,7 +52,6 @@ class ManagedGuard(Guard):
         restart: bool = False,
     ) -> Self:
         """Internal: the rest of its construction."""
-        self._lock = RLock()  # type: ignore[assignment]
         self._listeners, self._restart = tuple(listeners), restart
         self._store = self._audit = self._redaction = None
         if store is not None:
@@ -69,7 +67,7 @@ class ManagedGuard(Guard):
 
             self._redaction = Redaction(redact)
         self._record, self._held = Record(), False
-        self._run = None if resumed or self._store else self._record.run
+        self._run = None if (resumed and self._conversation) or self._store else self._record.run
         self._loaded: bytes | None = None  # the stored record that our state is known to equal
         self._entries: list[Entry] = []  # of the operation at hand
         self._unwritten: list[Entry] = []  # of a guard with no store, while its log cannot be written
@@ -134,11 +132,11 @@ class ManagedGuard(Guard):
 
     @contextmanager
     def transaction(self) -> Iterator[dict[str, Any]]:
-        """Internal: what is done inside is stored as one, with the notes that it gives, or else StoreError is raised."""
+        """Internal: what is done inside is stored as one, with the notes that it gives, or StoreError is raised."""
         with self._lock:
             try:
                 with self._holding(backlog.ticket()):
-                    yield self._record.notes
+                    yield self._state.notes
             finally:
                 self._tell_listeners()
 
@@ -224,7 +222,8 @@ class ManagedGuard(Guard):
         try:
             self._adopt(ConversationState() if stored is None else self._restored(record.snapshot))
         except SnapshotError as error:
-            raise StoreError(f"the stored conversation cannot be resumed: {error}") from None
+            flag = " (for the hook, --restart-changed)" if error.changed else ""
+            raise StoreError(f"the stored conversation cannot be resumed: {error}{flag}") from None
 
     def _restored(self, snapshot: Any) -> ConversationState:
         return restore(self._plan, snapshot, self._conversation, self._restart)[0]
@@ -248,7 +247,7 @@ class ManagedGuard(Guard):
             return self._apply(operation)
         approvals = dict(self._state.approvals)
         refusable = operation["kind"] == "call" and not self._has_happened(operation)
-        trial = judge_call(self, operation, commit=False) if refusable else None
+        trial = foresee(self, operation) if refusable else None
         if trial:
             self._note(operation, trial)
         verdict = trial or self._apply(operation)

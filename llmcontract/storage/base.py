@@ -10,6 +10,7 @@ from threading import Lock
 from llmcontract.errors import Error
 
 TIMEOUT = 10.0  # seconds that an operation waits for a locked or silent store
+MOST_IN_MEMORY = 10_000
 _URLS = "write sqlite:///path/to/file.db or redis://host:6379/0"
 
 # The conversation's record, if there is one, and the function that replaces it and commits.
@@ -50,6 +51,8 @@ class MemoryStore(Store):
     @contextmanager
     def hold(self, conversation: str) -> Iterator[Held]:
         with self._lock:
+            if conversation not in self.records and len(self.records) >= MOST_IN_MEMORY:
+                raise StoreError(f"{MOST_IN_MEMORY:,} conversations are in memory, which is the limit; end some")
             yield self.records.get(conversation), lambda record: self.records.__setitem__(conversation, record)
 
 
@@ -71,7 +74,7 @@ def open_store(url: str | Store) -> Store:
         return SqliteStore(path, expire, timeout or TIMEOUT)
     if scheme.lower() in ("redis", "rediss", "unix"):
         return _redis(f"{scheme.lower()}://{rest}")
-    raise StoreError(f"`{scheme[:60]}` names no kind of store; {_URLS}")
+    raise StoreError(f"`{scheme.partition(':')[0][:60]}` names no kind of store; {_URLS}")
 
 
 @lru_cache(maxsize=32)  # guards share its connections

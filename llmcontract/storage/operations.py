@@ -15,11 +15,13 @@ RESULTS = ("result", "error")
 
 
 def perform(engine: Engine, operation: Operation) -> Verdict:
-    """Calls Engine's own methods, never a subclass's."""
+    """Calls Engine's own methods, never a subclass's, and adds to `operation` what they found out."""
     kind, at = operation["kind"], operation.get("at")
     text: Any = Fault(operation["unreadable"]) if "unreadable" in operation else operation.get("text", "")
     if kind == "call":
-        return judge_call(engine, operation, commit=True)
+        _repeats(engine, operation)
+        options = {name: operation[name] for name in ("calls", "idempotent", "happened") if name in operation}
+        return Engine.call(engine, operation["tool"], operation["args"], operation["id"], text=text, at=at, **options)
     if kind == "user":
         verdict = Engine.user(engine, text, at=at, reading=operation.get("reading"))
         if engine._plan.reads_consent:
@@ -43,23 +45,19 @@ def perform(engine: Engine, operation: Operation) -> Verdict:
     return ALLOWED
 
 
-def judge_call(engine: Engine, call: Operation, commit: bool) -> Verdict:
-    """Notes in `call` whether it only repeats an open one. One that `happened` is counted whatever it breaks."""
-    id, again, enforcing = call["id"], call.get("idempotent", False), engine._enforcing
-    text: Any = Fault(call["unreadable"]) if "unreadable" in call else call["text"]
-    route = engine._plan.call(call["tool"])
-    earlier = engine._state.open.get(id) if again and id is not None else None
-    repeats = (
-        earlier and earlier[-1].digest and earlier[-1].digest == call_digest(route.name, read_arguments(call["args"]))
-    )
-    engine._enforcing = enforcing and not call.get("happened")
-    try:
-        verdict = engine._call(route, call["args"], id, text, call["calls"], call["at"], again, commit)
-    finally:
-        engine._enforcing = enforcing
-    if repeats:
+def foresee(engine: Engine, call: Operation) -> Verdict:
+    """What `perform` would answer to a call."""
+    if _repeats(engine, call):
+        return ALLOWED
+    return Engine.peek(engine, call["tool"], call["args"], text=call["text"], calls=call["calls"], at=call["at"])
+
+
+def _repeats(engine: Engine, call: Operation) -> bool:
+    """Whether it is an open call, submitted again. The answer is noted in `call`, for the log."""
+    earlier = engine._state.open.get(call["id"]) if call.get("idempotent") and call["id"] is not None else None
+    if earlier and earlier[-1].digest and earlier[-1].digest == call_digest(call["tool"], read_arguments(call["args"])):
         call["repeat"] = True
-    return verdict
+    return "repeat" in call
 
 
 def portable(operation: Operation) -> Operation:

@@ -18,7 +18,6 @@ class Record:
     run: str = field(default_factory=lambda: os.urandom(8).hex())  # tells it from an expired one with the same id
     written: float = 0.0
     applied: list[str] = field(default_factory=list)  # the latest operations, so that none is applied twice
-    notes: dict[str, Any] = field(default_factory=dict)  # what an adapter must keep between processes
     undo: dict[str, Any] | None = None  # see undo.py
 
     def encode(self) -> bytes:

@@ -1,7 +1,7 @@
 """Conversations in Redis, for workers on many machines.
 
-A transaction takes a lock that lapses, since its holder may die. The write checks that the lock is still held, so a
-holder that was only slow cannot overwrite what came after it.
+A transaction takes a lock that lapses, since its holder may die. The write checks that the lock is still held, or
+that nobody has come since, so a holder that was only slow cannot overwrite what came after it.
 """
 
 import os
@@ -9,6 +9,7 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha1
 from urllib.parse import urlsplit
 
 import redis
@@ -24,9 +25,11 @@ local record = redis.call('GET', KEYS[1])
 if redis.call('SET', KEYS[2], ARGV[1], 'NX', 'PX', ARGV[2]) then return {record} end
 return false"""
 _SAVE = """
-if redis.call('GET', KEYS[2]) ~= ARGV[1] then return false end
+local holder = redis.call('GET', KEYS[2])
+if holder ~= ARGV[1] and (holder or redis.sha1hex(redis.call('GET', KEYS[1]) or '') ~= ARGV[4]) then return false end
 if ARGV[3] == '0' then redis.call('SET', KEYS[1], ARGV[2]) else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
-return redis.call('DEL', KEYS[2])"""
+redis.call('DEL', KEYS[2])
+return 1"""
 _RELEASE = "if redis.call('GET', KEYS[2]) == ARGV[1] then redis.call('DEL', KEYS[2]) end"
 
 
@@ -59,9 +62,10 @@ class RedisStore(Store):
         keys = [f"{self._prefix}:{kind}:{{{conversation}}}" for kind in ("conversation", "lock")]
         token, held = os.urandom(12).hex(), False
 
-        def save(record: bytes) -> None:
+        def save(new: bytes) -> None:
             nonlocal held
-            if not self._save(keys, [token, record, self._expire_ms]):
+            read = sha1(record or b"", usedforsecurity=False).hexdigest()
+            if not self._save(keys, [token, new, self._expire_ms, read]):
                 raise StoreError(f"the store {self.name} was held for over {LEASE:g} s, so the write was given up")
             held = False
 

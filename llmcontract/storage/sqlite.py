@@ -60,3 +60,10 @@ class SqliteStore(Store):
                 pass
             finally:
                 os.unlink(blank)
+
+
+def absolute_url(url: str) -> str:
+    """The same store from any working directory. A URL of another kind is given back as it is."""
+    scheme, _, rest = url.strip().partition("://")
+    path, mark, options = rest.partition("?")
+    return SqliteStore(path, None, 0).name + mark + options if scheme.lower() == "sqlite" else url

@@ -27,10 +27,11 @@ def perform_undoably(
     if kind == "withdraw":
         operation["undone"] = _withdraw(engine, record, id, restore)
         return ALLOWED
-    doubtful = operation.pop("provisional", False) and not engine._plan.call(operation["tool"]).idle
+    doubtful = operation.get("provisional") and not engine._plan.call(operation["tool"]).idle
     undo = record.undo
     if undo is None and doubtful:
-        undo = {"before": take(engine._plan, engine._state, engine._conversation), "steps": [], "calls": [], "size": 0}
+        before = take(engine._plan, engine._state, engine._conversation) | {"approvals": [], "notes": {}}
+        undo = {"before": before, "steps": [], "calls": [], "size": 0}
     verdict = perform(engine, operation)
     if undo is None or not verdict or operation.get("repeat") or kind in ("approve", "deny", "finish"):
         return verdict
@@ -56,10 +57,10 @@ def _withdraw(engine: Engine, record: Record, id: Any, restore: Callable[[Any], 
     steps = undo["steps"]
     del steps[max(place for place, step in enumerate(steps) if step["kind"] == "call" and step["id"] == id)]
     undo["calls"].remove(id)
-    approvals = engine._state.approvals  # one that the call used stays used
+    approvals, notes = engine._state.approvals, engine._state.notes  # an approval that the call used stays used
     engine._adopt(restore(undo["before"]))
     for step in steps:
         perform(engine, dict(step))
-    engine._state.approvals = approvals
+    engine._state.approvals, engine._state.notes = approvals, notes
     record.undo = undo if undo["calls"] else None
     return True

@@ -1,12 +1,13 @@
 """The table of formats. A new one is a module that defines a `RecordFormat` or `PartFormat`, and a line here."""
 
-from llmcontract.traces import claude_code, codex, inspect_log, langfuse, mcp, messages, otel, tau
+from llmcontract.traces import audit, claude_code, codex, inspect_log, langfuse, mcp, messages, otel, tau
 from llmcontract.traces.reader import PartFormat, RecordFormat
 
 MESSAGES = PartFormat("messages", messages.is_message, messages.Gatherer)
 
 # The first that recognises an object reads it, so the loosest comes last.
 TABLE: tuple[RecordFormat | PartFormat, ...] = (
+    audit.AUDIT,
     tau.TAU,
     tau.TAU2,
     inspect_log.INSPECT,

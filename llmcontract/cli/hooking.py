@@ -1,0 +1,129 @@
+"""One run of the command hook: an event on stdin, an answer on stdout."""
+
+import argparse
+import json
+import os
+import sys
+from hashlib import sha256
+from typing import Any, NoReturn, cast
+
+from llmcontract import caching
+from llmcontract.contract import Contract
+from llmcontract.errors import Error
+from llmcontract.integrations import claude_hooks
+from llmcontract.managed import ManagedGuard
+from llmcontract.storage.backlog import Backlog
+from llmcontract.storage.folders import state_folder
+from llmcontract.text import printable
+
+MOST_INPUT_BYTES = 64_000_000
+DEFAULT_EXPIRY = 90 * 86_400  # seconds without an event, in the default store
+_BLOCKS = 2  # the exit code that stops any event that can be stopped
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message}; see `llmcontract hook --help`")
+
+
+def _parser() -> _Parser:
+    description = "Guard Claude Code: reads one hook event on stdin, and answers on stdout."
+    parser = _Parser("llmcontract hook", description=description, allow_abbrev=False)
+    add = parser.add_argument
+    add("contract", metavar="CONTRACT", help="a file, or the name of a shipped contract")
+    add("--print-settings", action="store_true", help="print what to put in .claude/settings.json, and stop")
+    add("--store", metavar="URL", help="where sessions are kept; by default, SQLite in your state folder")
+    add("--audit", metavar="PATH", help="append every event and verdict to this log")
+    add("--redact", metavar="FIELD", action="append", default=[], help="keep it out of the log; may be repeated")
+    add("--set", metavar="NAME=VALUE", action="append", default=[], help="set one of its constants")
+    add("--rule", metavar="NAME", action="append", default=[], help="use only this rule; may be repeated")
+    add("--observe", action="store_true", help="refuse nothing that breaks a rule; use it with --audit")
+    add("--restart-changed", action="store_true", help="in a running session, restart rules that have changed")
+    return parser
+
+
+def run(arguments: list[str]) -> int:
+    if "--print-settings" in arguments or "-h" in arguments or "--help" in arguments or sys.stdin.isatty():
+        try:
+            print(json.dumps(_settings(_parser().parse_args(arguments)), indent=2))
+        except Error as error:
+            print(printable(f"error: {error}"), file=sys.stderr)
+            return _BLOCKS
+        return 0
+    event = None
+    try:
+        event = _read_event()
+        options = _parser().parse_args(arguments)
+    except Error as error:
+        answer = claude_hooks.failure(event, error)
+    else:
+        # The contract is part of the name, since several hooks may watch one session.
+        owner = json.dumps(["hook", _located(options.contract), options.store, options.rule])
+        answer = claude_hooks.respond(
+            event, lambda session: _guard(options, session), lambda session: Backlog(owner, session, on_disk=True)
+        )
+    print(json.dumps(answer), flush=True)
+    name = event.get("hook_event_name") if isinstance(event, dict) else None
+    if answer and not (isinstance(name, str) and name in claude_hooks.EVENTS):  # so no JSON answer is sure to fit
+        print(answer["hookSpecificOutput"]["permissionDecisionReason"], file=sys.stderr)
+        return _BLOCKS
+    return 0
+
+
+def _read_event() -> Any:
+    data = sys.stdin.buffer.read(MOST_INPUT_BYTES + 1)
+    if len(data) > MOST_INPUT_BYTES:
+        raise Error(f"the hook's input is over the limit of {MOST_INPUT_BYTES:,} bytes")
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise Error(f"the hook's input is not JSON: {error}") from None
+
+
+def _guard(options: argparse.Namespace, session: str) -> ManagedGuard:
+    if malformed := [pair for pair in options.set if "=" not in pair]:
+        raise Error(f"--set takes NAME=VALUE, not {malformed[0]!r}")
+    settings = {name.strip(): value for name, _, value in (pair.partition("=") for pair in options.set)}
+    contract = Contract(caching.compiled(options.contract, settings))
+    guard = (contract.only(*options.rule) if options.rule else contract).guard(
+        "observe" if options.observe else "enforce",
+        conversation=session,
+        store=_default_store(options) if options.store is None else options.store,
+        audit=options.audit,
+        redact=options.redact,
+        restart_changed=options.restart_changed,
+    )
+    return cast(ManagedGuard, guard)
+
+
+def _default_store(options: argparse.Namespace) -> str:
+    name = sha256(json.dumps([_located(options.contract), options.rule]).encode()).hexdigest()[:16]
+    return f"sqlite:///{state_folder()}/hook/{name}.db?expire={DEFAULT_EXPIRY}"
+
+
+def _located(contract: str) -> str:
+    return os.path.abspath(contract) if contract.endswith(".proto") or os.path.isfile(contract) else contract
+
+
+def _settings(options: argparse.Namespace) -> dict[str, Any]:
+    """Paths are made absolute, since a hook runs wherever the agent has moved to."""
+    import shlex
+
+    from llmcontract.storage.sqlite import absolute_url
+
+    if not options.print_settings:
+        raise Error("Claude Code runs this command, with an event on stdin; --print-settings shows how to set it up")
+    _guard(options, "check")  # better to fail now than to refuse every call later
+    # -P: a folder of the project that happens to share a module's name must not stand in for it.
+    words = [sys.executable, "-P", "-m", "llmcontract", "hook", _located(options.contract)]
+    words += ["--store", absolute_url(options.store)] if options.store else []
+    words += ["--audit", os.path.abspath(os.path.expanduser(options.audit))] if options.audit else []
+    words += [f"--{flag}={value}" for flag in ("redact", "set", "rule") for value in getattr(options, flag)]
+    words += ["--observe"] * options.observe + ["--restart-changed"] * options.restart_changed
+    hook = {"type": "command", "command": shlex.join(words)}
+    return {
+        "hooks": {
+            name: [{"hooks": [hook | {"onFailure": "block"} if name in claude_hooks.FAIL_CLOSED else hook]}]
+            for name in claude_hooks.EVENTS
+        }
+    }
