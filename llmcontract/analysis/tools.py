@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from llmcontract.errors import Error
 
 MOST_TOOLS = 10_000
+MOST_CHARACTERS = 64_000_000  # of a file of tools, or of all that a server says
 _DEEPEST_WRAPPING = 8
 _WRAPPERS = ("tools", "functions", "result", "body", "request")
 _EXPECTED = "expected an MCP `tools/list` result, or a list of OpenAI or Anthropic tool schemas"
@@ -23,7 +24,7 @@ class Tool(BaseModel):
 
     @field_validator("description", "input_schema", "output_schema", "annotations", mode="before")
     @classmethod
-    def _null_is_absent(cls, value: Any, info: Any) -> Any:
+    def _null_is_absent(cls, value: Any, info: ValidationInfo) -> Any:
         return ("" if info.field_name == "description" else {}) if value is None else value
 
     def hint(self, camel_case: str, snake_case: str) -> bool | None:
@@ -61,6 +62,6 @@ def _entries(data: Any, depth: int) -> list[Any]:
             return [data[wrapper]]
     if "name" in data or data.get("type") == "function":
         return [data]
-    if isinstance(data.get("type"), str) and depth < _DEEPEST_WRAPPING:
+    if isinstance(data.get("type"), str) and not data.keys() & {"properties", "content", "message"}:
         return []  # a provider's own tool, such as web search, which no guard sees
     raise Error(f"these are not tools; {_EXPECTED}")
