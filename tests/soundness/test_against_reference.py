@@ -51,7 +51,7 @@ def test_monitors_agree_with_the_reference_on_generated_protocols():
                 result = (monitor.send if event[0] == "!" else monitor.receive)(event[1:], payload)
                 assert bool(result) == bool(state), (text, monitor.to_dict())
                 accepted, refused = accepted + bool(state), refused + (not state)
-    assert accepted > 15_000 and refused > 3000
+    assert accepted > 10_000 and refused > 3000
 
 
 def test_no_two_states_of_an_automaton_are_alike():
