@@ -22,30 +22,30 @@ def dot_source(sheet: Sheet, whole: bool) -> str:
     graph.attr("node", shape="box", style="rounded,filled", fontname=_MONO, fontsize="11", margin="0.16,0.09")
     graph.attr("edge", fontname=_MONO, fontsize="11", arrowsize="0.7")
     # The array is turned with the drawing, so it fills from the bottom, and its rows are our columns.
-    columns = 1 if len(sheet.rules) < 4 else 2 if len(sheet.rules) < 15 else 3
-    graph.attr(pack="14", packmode=f"array_ctr{columns}", nodesep="0.3", ranksep="0.25")
+    count = len(sheet.rules) + len(sheet.glossary) * whole
+    columns = 1 if count < 4 else 2 if count < 15 else 3
+    graph.attr(pack="14", packmode=f"array_ictr{columns}", nodesep="0.3", ranksep="0.25")
     if whole:
-        title = [_text(sheet.name, bold=True, size=20), _text(sheet.description, "muted", width=110)]
+        title = [_text(sheet.name, bold=True, size=20), _text(sheet.description, "muted", width=110), " "]
         graph.attr(label=_label(title), labelloc="t", labeljust="l")
     cards = []
     for index, picture in enumerate(sheet.rules):
         head = [
             _text(picture.heading, bold=True) + _text(f"  {picture.terms}", "muted", width=200),
             _text(picture.sentence, "muted"),
-            *(_text(f"where {line}", "muted", size=10) for line in picture.definitions),
         ]
-        card = _card(index, head)
+        where = [_text(f"where {line}", "muted", size=10) for line in picture.definitions]
         if picture.requirement:
-            card.node(f"r{index}", _label(_requirement(picture.requirement)), shape="plain", style="")
+            cards.append(_text_card(index, [*head, *_requirement(picture.requirement), *where]))
         else:
-            _machine(card, f"r{index}", picture)
-        cards.append(card)
+            cards.append(_machine_card(index, [*head, *where], picture))
     for index, (heading, lines) in enumerate(sheet.glossary.items() if whole else (), len(sheet.rules)):
-        card = _card(index, [_text(heading, bold=True)])
-        card.node(f"r{index}", _label(map(_text, lines)), shape="plain", style="")
-        cards.append(card)
+        cards.append(_text_card(index, [_text(heading, bold=True), *map(_text, lines)]))
+    while len(cards) % columns:  # or the gap would be in the top row
+        cards.append(_text_card(len(cards), [" "]))
+        cards[-1].attr(style="invis")
     for end in range(len(cards), 0, -columns):
-        for card in cards[max(end - columns, 0) : end]:
+        for card in cards[end - columns : end]:
             graph.subgraph(card)
     return str(graph.source)
 
@@ -64,14 +64,22 @@ def run_dot(source: str, format: str) -> bytes:
         raise Error(f"Graphviz's `dot` failed: {error.stderr.decode(errors='replace').strip()[:500]}") from None
 
 
-def _card(index: int, head: list[str]) -> graphviz.Digraph:
+def _card(index: int) -> graphviz.Digraph:
+    """Always a cluster: packing lays bare nodes over each other."""
     card = graphviz.Digraph(f"cluster_{index}")
-    card.attr(label=_label(head), labelloc="t", labeljust="l", margin="14")
-    card.attr(style="rounded,filled", fillcolor=_LIGHT["card"], color=_LIGHT["border"])
+    card.attr(label="", style="rounded,filled", fillcolor=_LIGHT["card"], color=_LIGHT["border"])
     return card
 
 
-def _machine(card: graphviz.Digraph, prefix: str, picture: RulePicture) -> None:
+def _text_card(index: int, lines: list[str]) -> graphviz.Digraph:
+    card = _card(index)
+    card.node(f"r{index}", _table(lines), shape="plain", style="")
+    return card
+
+
+def _machine_card(index: int, head: list[str], picture: RulePicture) -> graphviz.Digraph:
+    card, prefix = _card(index), f"r{index}"
+    card.attr(label=_table(head), fontname=_MONO, fontsize="11", labelloc="t", labeljust="l")
     card.node(prefix, "", shape="point", width="0.1", color=_LIGHT["line"], fillcolor=_LIGHT["line"])
     card.edge(prefix, f"{prefix}s0", color=_LIGHT["line"])
     loops = {arrow.source: arrow.moves for arrow in picture.arrows if arrow.source == arrow.target}
@@ -89,6 +97,7 @@ def _machine(card: graphviz.Digraph, prefix: str, picture: RulePicture) -> None:
             style="dashed" if arrow.sign == "?" else "solid",
             penwidth="2.6" if arrow.taken else "1.1",
         )
+    return card
 
 
 def _state(node: Node) -> dict[str, str]:
@@ -120,14 +129,21 @@ def _move(move: Move) -> str:
     return _text(move.sign + move.event, SIGN_COLOURS[move.sign], bold=True) + _text(rest, width=36)
 
 
+def _table(lines: Iterable[str]) -> str:
+    """Only a table keeps short lines at the left of a card of fixed width."""
+    rows = "".join(f'<tr><td align="left" width="540">{line}{_BREAK}</td></tr>' for line in lines if line)
+    return f'<<table border="0" cellspacing="3" cellpadding="1">{rows}</table>>'
+
+
 def _label(lines: Iterable[str]) -> str:
     return f"<{_BREAK.join(filter(None, lines))}{_BREAK}>"
 
 
-def _text(text: str, colour: str = "ink", bold: bool = False, size: int = 0, width: int = 72) -> str:
+def _text(text: str, colour: str = "ink", bold: bool = False, size: int = 0, width: int = 70) -> str:
     if not text.strip():
         return ""
     lines = textwrap.wrap(text, width, drop_whitespace=False, break_on_hyphens=False)
+    lines[1:] = [f"  {line.lstrip()}" for line in lines[1:]]
     # Graphviz reads \N and its like even in these labels, and its lexer stumbles on a bare `]`.
     markup = _BREAK.join(escape(line, quote=False).replace("\\", "\\\\").replace("]", "&#93;") for line in lines)
     points = f' point-size="{size}"' if size else ""

@@ -107,7 +107,7 @@ def flow(figures: Iterable[Figure], width: float, gap: float) -> Figure:
 def boxed(figure: Figure, padding: tuple[float, float], attributes: str, radius: float) -> Figure:
     width, height = figure.width + 2 * padding[0], figure.height + 2 * padding[1]
     box = f'<rect width="{width:.1f}" height="{height:.1f}" rx="{radius}" {attributes}/>'
-    return Figure(width, height, box + figure.at(*padding))
+    return Figure(width, height, f"<g>{box}{figure.at(*padding)}</g>")
 
 
 def document(figure: Figure, title: str) -> str:

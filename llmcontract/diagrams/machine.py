@@ -33,7 +33,10 @@ def machine(picture: RulePicture, width: float) -> Figure:
 
 
 def state(node: Node) -> Figure:
-    lines = [text(Run("● " * node.current, "now"), Run(node.name, bold=True), size=13), text(Run(node.note, "muted"), size=11, prose=True)]
+    lines = [
+        text(Run("● " * node.current, "now"), Run(node.name, bold=True), size=13),
+        text(Run(node.note, "muted"), size=11, prose=True),
+    ]
     refusals = list(map(refusal, node.refused))
     content = column([*lines, flow(refusals, 130, 10) if len(refusals) > 2 else column(refusals, 1)], 2, centre=True)
     outline = "refuse" if node.broken else "now" if node.current else "line"

@@ -20,7 +20,7 @@ COLOURS = {
     "receive": Colour("#0b7355", "#5bd3a8"),
     "refuse": Colour("#bd2231", "#ff929a"),
     "broken": Colour("#fde3e5", "#4d2027"),
-    "path": Colour("#ffe9a3", "#514314"),
-    "now": Colour("#9a6200", "#f2c14e"),
+    "path": Colour("#ffe9a3", "#43370f"),
+    "now": Colour("#8a5700", "#f2c14e"),
 }
 SIGN_COLOURS = {"!": "send", "?": "receive", "": "muted"}

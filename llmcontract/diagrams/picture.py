@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from llmcontract.compiler.program import Edge, Program, Rule, State
 from llmcontract.diagrams import wording
+from llmcontract.diagrams.definitions import constants_used, definitions
 from llmcontract.diagrams.folding import Group, fold
 from llmcontract.errors import Error
 from llmcontract.runtime.engine import Step
@@ -139,14 +140,13 @@ def sheet_picture(program: Program, path: Iterable[Step] = ()) -> Sheet:
         if event.name in used
     ]
     memory = [wording.update(program.updates[index]) for index in updates]
-    constants = [f"{wording.name(name)} = {wording.value(value)}" for name, value in program.constants.items()]
     return Sheet(
         wording.name(program.name),
         wording.line(program.description),
         tuple(rule_picture(program, rule, steps[rule.name]) for rule in program.rules),
         _first_moves(events, MAX_GLOSSARY),
         _first_lines([line for line in memory if not line.startswith("$times(")], MAX_GLOSSARY),
-        _first_lines(constants, MAX_GLOSSARY),
+        _first_lines(constants_used(program), MAX_GLOSSARY),
     )
 
 
@@ -162,14 +162,15 @@ def rule_picture(program: Program, rule: Rule, path: Iterable[Step] = ()) -> Rul
         nodes,
         arrows,
         _requirement(rule, steps) if rule.keyword == "require" else None,
-        _first_lines(wording.definitions(rule.terms(), program.sources)),
+        _first_lines(definitions(rule.terms(), program)),
     )
 
 
 def state_names(rule: Rule) -> list[str]:
     """Each state's `rec` variable, or else `start`, `end` or its number. No two are the same."""
     names = [
-        wording.name(state.name) or ("start" if not number else "end" if state.terminal and not state.edges else str(number))
+        wording.name(state.name)
+        or ("start" if not number else "end" if state.terminal and not state.edges else str(number))
         for number, state in enumerate(rule.automaton)
     ]
     uses = Counter(names)

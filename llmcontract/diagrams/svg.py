@@ -47,9 +47,9 @@ def _content(picture: RulePicture, width: float, fill: bool) -> Figure:
     if not fill:
         width = min(width, max(body.width, 440))
     width = max(width, body.width)
-    name = text(Run(picture.name, bold=True), size=14, width=width - 60)
+    name = text(Run(picture.name, bold=True), size=14, width=width - 95)
     colour = {"block": "refuse", "warn": "now", "ask": "send"}[picture.action]
-    action = boxed(text(Run(picture.action, colour), size=11), (8, 1), paint(None, colour), 9)
+    action = boxed(text(Run(f"else {picture.action}", colour), size=11), (8, 1), paint(None, colour), 9)
     head = [
         Figure(width, name.height, name.markup + action.at(width - action.width, 1)),
         text(Run(picture.sentence, "muted"), size=13, prose=True, width=width),
@@ -135,8 +135,8 @@ def _key(pictures: Sequence[RulePicture], width: float) -> Figure:
 
     ring = f'<rect x="3" y="4" width="14" height="8" rx="2.5" {paint(None, "line")}/>'
     entries = [
-        ("!" in signs, Figure(26, 16, machine.arrow(stroke, "!")), "! sent"),
-        ("?" in signs, Figure(26, 16, machine.arrow(stroke, "?")), "? received"),
+        ("!" in signs, Figure(26, 16, machine.arrow(stroke, "!")), "! the agent sends"),
+        ("?" in signs, Figure(26, 16, machine.arrow(stroke, "?")), "? it receives"),
         (any(node.refused for node in nodes), text(Run("✕", "refuse"), size=11), "breaks the rule"),
         (any(node.terminal for node in nodes), box(paint("state", "line"), ring), "may finish here"),
         (any(node.visited for node in nodes), box(paint("path")), "path taken"),

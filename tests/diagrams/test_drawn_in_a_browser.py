@@ -70,6 +70,17 @@ def test_nothing_overlaps_with_long_or_wide_words(page):
     assert faults(page, [diagram(contract).svg()]) == []
 
 
+@pytest.mark.parametrize("name", ["sql-transaction", "tau2-airline"])
+def test_graphviz_lays_no_card_over_another(page, program, name):
+    program("dot")
+    contract = Contract.load(name)
+    page.set_content(diagram(contract).svg("graphviz"))
+    page.locator(".cluster > path").evaluate_all("cards => cards.forEach((card) => card.classList.add('card'))")
+    assert page.locator(".card").count() > len(contract.rules)
+    page.locator("text").evaluate_all("texts => texts.forEach((text) => text.remove())")  # Graphviz measures those
+    assert page.evaluate(FAULTS) == []
+
+
 def test_the_check_for_overlaps_can_fail(page):
     svg = rule_svg(Contract.load("confirm-once").program, "confirm_once")
     assert faults(page, [svg.replace('font-size="12"', 'font-size="30"')])

@@ -88,6 +88,37 @@ def test_a_templates_arguments_are_shown():
     assert drawn.definitions == ("low = 1", "high = 99")
 
 
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("require r on Pay = len(due(order)) > 0", ("due(o) = o.items", "order = @args.order")),
+        ("require r on Pay = all(due(x) == [] for x in xs)", ("due(o) = o.items",)),
+        ("require r on Pay = due(order.last) == due(first)", ("due(o) = o.items", "order = @args.order")),
+        ('require r on Pay = due({"order": 1}) == 1', ("due(o) = o.items",)),
+        ("require r on Pay = matches(id, digits)", (r'digits = r"\d+"',)),
+        (
+            "template t(A, n) = A(any(x > n for x in xs))\nprotocol p = t(Pay, order)",
+            ("n = order", "order = @args.order"),
+        ),
+    ],
+)
+def test_each_definition_shown_is_one_that_the_contract_makes(rule, expected):
+    lets = 'let order = @args.order\nlet due(o) = o.items\nlet digits = r"\\d+"\n'
+    assert picture(lets + rule).definitions == expected
+
+
+def test_a_condition_over_several_lines_reads_as_one():
+    drawn = picture("require r on Pay = id in [\n  1, # one\n  2\n]")
+    assert drawn.requirement.conditions == ("id in [1, 2]",)
+
+
+def test_a_sheet_leaves_out_constants_that_only_tests_read():
+    rules = """let cap = 5  let sample = {"amount": 1}  let fits(n) = n < cap
+        require r on Pay = fits(amount)
+        test "t" { call pay (sample) }"""
+    assert sheet_picture(Contract.parse(EVENTS + rules).program).constants == ("cap = 5",)
+
+
 def test_a_long_run_is_folded_and_its_ends_stay():
     drawn = picture("protocol p = at_most(500, Pay)", [pay()] * 30)
     assert [node.name for node in drawn.nodes] == ["start", "1 … 498", "499", "500"]
@@ -155,13 +186,13 @@ def test_a_sheet_explains_only_what_its_rules_depend_on():
         EVENTS
         + """
         remember a = 1 on Look
-        remember b[k] = $a for k in ks on Yes
+        remember b[k] = $a for k in [@text] on Yes
         remember unread = 1 on Other
         require r on Pay = id in $b"""
     )
     glossary = sheet_picture(contract.program).glossary
     assert glossary["Events"] == ("!Pay = call pay", "!Look = call look", "?Yes = user confirms")
-    assert glossary["Memory"] == ("$a = 1 on Look", "$b[k] = $a for k in ks on Yes")
+    assert glossary["Memory"] == ("$a = 1 on Look", "$b[k] = $a for k in [@text] on Yes")
 
 
 @pytest.mark.parametrize("seed", range(25))
