@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from conftest import ROOT
 
 from llmcontract import (
     UNRECOGNIZED,
@@ -177,3 +178,8 @@ def test_equivalent_sources_are_numbered_alike():
         return [sorted((edge.label, edge.target) for edge in state.edges) for state in compile_session_type(protocol)]
 
     assert table("rec X.!{b.!c.X, a.!d.X}") == table("!{a.!d, b.!c}.rec Y.!{a.!d.Y, b.!c.Y}")
+
+
+def test_a_trace_saved_by_the_first_release_still_opens():
+    saved = json.loads((ROOT / "tests/samples/monitor-v1.json").read_text())
+    assert Monitor.from_dict("?read(path as p).!write(path == $p).end", saved).send("write", {"path": "a.txt"})
