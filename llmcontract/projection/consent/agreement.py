@@ -8,9 +8,11 @@ from llmcontract.projection.consent.proposal import CONSENT, Proposal
 from llmcontract.projection.consent.reply import (
     AGREEMENT,
     CLAUSE_ENDS,
+    COURTESY,
     SAYS_NOTHING_MORE,
     SHORT_TURN,
     VERBS,
+    clause_after,
     is_bare_command,
     opens_clause,
 )
@@ -18,6 +20,7 @@ from llmcontract.projection.consent.reply import (
 _CANDIDATES = AGREEMENT | VERBS | {said.HALT}
 _AFTER_OKAY = CLAUSE_ENDS | VERBS | {said.THAT, said.USE, said.SUBJECT}
 _GLUE = frozenset({said.LINK, said.PREPOSITION, said.SUBJECT, said.WANT, said.PLAIN})
+_ADDS_NOTHING = COURTESY | {said.PLAIN, said.PREPOSITION, said.GO}
 _MAY_ECHO = VERBS | {WORD, said.LATER, said.MEANS, said.WORRY}
 
 
@@ -31,24 +34,27 @@ class Agreement(NamedTuple):
 
 def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
     found: Agreement | None = None
+    is_short = sum(map(len, sentences)) <= SHORT_TURN
     for number, tokens in enumerate(sentences):
         for place, (cue, words) in enumerate(tokens):
             if cue not in _CANDIDATES:
                 continue
+            is_polite = False
             if place and not opens_clause(tokens, place):
-                if cue is not said.GOOD or not _approves_a_detail(tokens, place, proposal):
+                is_polite = cue is said.GO and _asks_politely(tokens, place, proposal)
+                if not is_polite and (cue is not said.GOOD or not _approves_a_detail(tokens, place, proposal)):
                     continue
             elif cue not in AGREEMENT:
                 if found and found.told_in:
                     continue
-                if not _repeats_the_verb(tokens, place, proposal):
+                if not _repeats_the_verb(tokens, place, proposal, is_short):
                     if found and found.sentence == number and said.YES in found.cues and proposal.proposes(words):
                         found.cues.add(said.ACTION)
                     continue
                 cue = said.GO
             elif not _stands_clear(tokens, place):
                 continue
-            if tokens[-1][0] is QUERY and not _precedes_question(tokens, place):
+            if tokens[-1][0] is QUERY and not is_polite and not _precedes_question(tokens, place):
                 continue
             found = found or Agreement(words, number, place, set(), set())
             found.cues.add(cue)
@@ -57,6 +63,21 @@ def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
     if len(sentences) == 1 and sentences[0][0][1] in said.AGREE_ALONE and sentences[0][1][0] is PERIOD:
         return Agreement(sentences[0][0][1], 0, 0, {said.GOOD}, set())
     return found
+
+
+def _asks_politely(tokens: list[Token], place: int, proposal: Proposal) -> bool:
+    """As "could you please go ahead with that?" does, when one thing was proposed."""
+    lead = place - 2 if tokens[place - 1][0] is said.PLEASE else place - 1
+    if lead < 0 or tokens[lead][1] not in ("could you", "can you", "would you") or not opens_clause(tokens, lead):
+        return False
+    return _keeps_to(tokens, place, proposal) and proposal.does(CONSENT) and not proposal.offers_several()
+
+
+def _keeps_to(tokens: list[Token], place: int, proposal: Proposal) -> bool:
+    """Whether the rest of the clause names only what the assistant did."""
+    return all(
+        cue in _ADDS_NOTHING or (cue in _MAY_ECHO and proposal.has(words)) for cue, words in clause_after(tokens, place)
+    )
 
 
 def _stands_clear(tokens: list[Token], place: int) -> bool:
@@ -72,13 +93,23 @@ def _approves_a_detail(tokens: list[Token], place: int, proposal: Proposal) -> b
     subject = [token for token in tokens[:place] if token[0] not in SAYS_NOTHING_MORE and token[0] not in _GLUE]
     is_predicate = tokens[place][1].startswith(("works", "is ", "sounds", "looks", "will ", "would ", "suits"))
     is_whole = len(tokens) < SHORT_TURN // 2 and all(cue in SAYS_NOTHING_MORE for cue, _ in tokens[place:])
-    return is_predicate and is_whole and bool(subject) and all(proposal.has(words) for _, words in subject)
+    return is_predicate and is_whole and bool(subject) and all(_is_proposed(words, proposal) for _, words in subject)
 
 
-def _repeats_the_verb(tokens: list[Token], place: int, proposal: Proposal) -> bool:
+def _is_proposed(word: str, proposal: Proposal) -> bool:
+    return word in said.TERMS or proposal.has(word)
+
+
+def _repeats_the_verb(tokens: list[Token], place: int, proposal: Proposal, in_short_turn: bool) -> bool:
     """As "send it" does, when sending is what was proposed."""
-    if not is_bare_command(tokens, place) or (place and tokens[place - 1][0] in (said.THAT, said.AND)):
+    if place and tokens[place - 1][0] in (said.THAT, said.AND):
         return False
+    if not is_bare_command(tokens, place):  # "please cancel the booking"
+        has_object = tokens[place + 1][1] in ("the", "my", "that", "this", "all", "both") and tokens[place][0] in VERBS
+        is_all_it_says = in_short_turn and has_object and tokens[place][1] not in said.NEED_A_PARTICLE
+        return is_all_it_says and _keeps_to(tokens, place, proposal) and proposal.asks_only_to(tokens[place][1])
+    if place and tokens[place - 1][1] == "just" and not proposal.asks_only_to(tokens[place][1]):
+        return False  # "just lock it" leaves out the rest
     switches = (words for _, words in tokens[place + 1 : place + 4] if words in ("up", "down", "off"))
     if tokens[place][1] in ("turn", "switch", "scale") and not all(map(proposal.has_phrase, switches)):
         return False
@@ -104,13 +135,19 @@ def only_acknowledges(agreement: Agreement, tokens: list[Token], proposal: Propo
         return not proposal.does(CONSENT)
     if agreement.words in said.WILLINGLY and rest and _is_a_remark(rest) and not agreement.sentence:
         return proposal.asks_for_details()
-    if any(cue is said.LINK for cue, _ in rest):
+    if any(cue is said.LINK or cue is said.ASIDE for cue, _ in rest):
         return True  # "sure, my name is..."
-    return not all(cue in _GLUE or (cue in _MAY_ECHO and proposal.has(words)) for cue, words in rest)
+    return not all(cue in _GLUE or _echoes(cue, words, proposal) for cue, words in rest)
+
+
+def _echoes(cue: str, words: str, proposal: Proposal) -> bool:
+    if words.startswith(("no change", "no edit", "no note")):
+        return True
+    return cue in _MAY_ECHO and (proposal.has(words) or (words in said.COSTING and proposal.names_a_price()))
 
 
 def _is_a_remark(tokens: list[Token]) -> bool:
     """As in "sure, I'm heading out anyway", which neither gives a detail nor asks for anything."""
-    if tokens[0][0] not in (said.LINK, said.SUBJECT, said.HARMLESS) or tokens[0][1] == "here's":
+    if tokens[0][0] not in (said.LINK, said.SUBJECT, said.HARMLESS, said.ASIDE) or tokens[0][1] == "here's":
         return False
     return all(cue is not said.WANT and (cue is not WORD or word.isalpha()) for cue, word in tokens)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from llmcontract.projection.consent import agreement, refusal, reply, spoilers
+from llmcontract.projection.consent import agreement, asides, refusal, reply, spoilers
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
-from llmcontract.projection.consent.proposal import CHOICE, CONSENT, EITHER, FACT, LOGIN, Proposal
+from llmcontract.projection.consent.proposal import CONSENT, FACT, LOGIN, Proposal
 from llmcontract.projection.consent.reading import CONFIRMS, DECLINES, INFORMS, REQUESTS, UNCLEAR, Reading
 from llmcontract.projection.consent.reply import AGREEMENT, VERBS, is_bare_command, opens_clause
 
@@ -16,10 +16,13 @@ _MAY_REQUEST = frozenset({said.WANT, said.CAN_YOU, said.ACTION, said.UNDO, said.
 _MORE_THAN_AN_ANSWER = frozenset({said.NOT, said.HALT, said.FIRST, said.OBJECT, said.WHEN, said.BUT, said.IF})
 _PREAMBLE = reply.SAYS_NOTHING_MORE | {said.CAN_YOU}
 _ANSWERS_NOTHING = reply.SAYS_NOTHING_MORE | {said.HEARD}
-_ENGLISH = frozenset({said.LINK, said.SUBJECT, said.PREPOSITION, said.PLAIN, said.MEANS, said.USE, said.HARMLESS})
+_ENGLISH = frozenset(
+    {said.LINK, said.SUBJECT, said.PREPOSITION, said.PLAIN, said.MEANS, said.USE, said.HARMLESS, said.ASIDE}
+)
 _ECHOES = VERBS | {said.HALT, said.PLEASE, said.WANT, said.LINK}
 _BEFORE_THE_VERB = frozenset({said.PLEASE, said.FILLER, said.ALSO, said.THEN, said.WANT})
-_SHORT_COMMAND = 10  # tokens: "send it" agrees with no word of agreement
+_BEFORE_A_PROPOSED_VERB = ("me to", "shall i", "should i", "i'll", "i can")
+_SHORT_COMMAND = 12  # tokens: "send it" agrees with no word of agreement
 
 
 def classify(text: str, proposal: str = "") -> Reading:
@@ -31,6 +34,12 @@ def classify(text: str, proposal: str = "") -> Reading:
         tokens[0] = (said.YES, tokens[0][1])  # "Oui, please cancel it" is English, with a flourish
     cues = dict(tokens)
     context = Proposal(proposal)
+    if said.ASIDE in cues and (said.YES in cues or said.GO in cues or context.asks_why()):
+        asides.mute(tokens)
+        cues = dict(tokens)
+    if len(tokens) <= _SHORT_COMMAND and said.THAT in cues and WORD in cues:
+        _learn_the_verb(tokens, context)
+        cues = dict(tokens)
     if not refusal.CUES.isdisjoint(cues):
         if tokens[0][0] is said.NO and _answers_with_no(tokens, context):
             tokens[0] = (said.LINK, "no")
@@ -43,6 +52,14 @@ def classify(text: str, proposal: str = "") -> Reading:
     if not _MAY_REQUEST.isdisjoint(cues) and (reading := _as_request(tokens, cues, context)):
         return reading
     return _as_answer(text, tokens, cues, context)
+
+
+def _learn_the_verb(tokens: list[Token], proposal: Proposal) -> None:
+    """No list holds every verb. In "defrost it", said to "shall I defrost the freezer?", the proposal supplies it."""
+    for place, (cue, word) in enumerate(tokens):
+        may_command = cue is WORD and tokens[place + 1][0] is said.THAT and opens_clause(tokens, place)
+        if may_command and any(proposal.has_phrase(f"{lead} {word}") for lead in _BEFORE_A_PROPOSED_VERB):
+            tokens[place] = (said.ACTION, word)
 
 
 def _answers_with_no(tokens: list[Token], proposal: Proposal) -> bool:
@@ -65,7 +82,7 @@ def _as_agreement(tokens: list[Token], cues: dict[str, str], proposal: Proposal)
         return None
     if found.sentence and _is_one_answer_of_several(found, sentences[found.sentence], proposal):
         return None
-    if said.PICK in cues and not plain_yes and said.MEANS not in cues and _offers_several(proposal):
+    if said.PICK in cues and not plain_yes and said.MEANS not in cues and proposal.offers_several():
         return None
     return spoilers.find(found, sentences, proposal) or Reading(CONFIRMS, found.words)
 
@@ -74,10 +91,6 @@ def _is_one_answer_of_several(found: agreement.Agreement, sentence: list[Token],
     """A yes that comes after other answers belongs to one of the questions: "No flat number. Yes, the state is NY"."""
     is_bare = found.cues == {said.YES} and not any(cue in VERBS for cue, _ in sentence)
     return proposal.does(LOGIN) or (is_bare and proposal.asks_for_details())
-
-
-def _offers_several(proposal: Proposal) -> bool:
-    return proposal.does(CHOICE) or proposal.does(EITHER) or proposal.has("options")
 
 
 def _as_request(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
@@ -90,10 +103,15 @@ def _as_request(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -
             supplied = wish.words
     if not supplied:
         return None
-    gives_detail = (said.MEANS in cues or WORD in cues or said.USE in cues) and said.INSTEAD not in cues
-    if gives_detail and proposal.asks_something() and (said.MEANS in cues or not _offers_several(proposal)):
+    gives_detail = (said.MEANS in cues or WORD in cues or said.USE in cues) and not _changes_tack(cues, proposal)
+    if gives_detail and proposal.asks_something() and (said.MEANS in cues or not proposal.offers_several()):
         return None
     return _unless_in_doubt(supplied, cues)
+
+
+def _changes_tack(cues: dict[str, str], proposal: Proposal) -> bool:
+    """As "instead" does, unless another way to pay is just what the assistant asked for."""
+    return said.INSTEAD in cues and not (said.USE in cues and said.MEANS in cues and proposal.asks_how_to_pay())
 
 
 class _Wish(NamedTuple):
@@ -125,11 +143,12 @@ def _wish(tokens: list[Token], place: int, cues: dict[str, str], proposal: Propo
 
 def _restates(verb: str, tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> bool:
     """Asked why or how to pay, people say the action again: "I want to cancel because my plans changed"."""
+    says_how = said.MEANS in cues and proposal.asks_how_to_pay()
+    if not says_how and not (proposal.asks_why() and any(words.endswith(said.REASONS) for _, words in tokens)):
+        return False
     if said.ALSO in cues or any("also" in words or "other" in words for _, words in tokens):
         return False
-    says_why = any(words in said.REASONS for _, words in tokens) and proposal.has("reason")
-    says_how = said.MEANS in cues and proposal.has_phrase("payment method")
-    return (says_why or says_how) and proposal.proposes(verb) and not _offers_several(proposal)
+    return proposal.proposes(verb) and not proposal.offers_several()
 
 
 def _is_a_noun(tokens: list[Token], place: int) -> bool:
@@ -170,11 +189,13 @@ def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Rea
     if QUERY in cues and (said.USE not in cues or said.WORRY in cues):
         return Reading(UNCLEAR, cues.get(said.ASKS, "?"))
     for cue in _DOUBTS:
-        if cue in cues:
+        if cue in cues and (cue is not said.INSTEAD or _changes_tack(cues, proposal)):
             return Reading(UNCLEAR, cues[cue])
     if _MORE_THAN_AN_ANSWER.isdisjoint(cues):
         return None
     for place, (cue, words) in enumerate(tokens):
+        if cue is said.NOT and words in ("won't", "can't") and proposal.asks_why():
+            continue  # "I'm ill and won't be able to go"
         if cue is said.NOT and words not in said.IN_THE_PAST and opens_clause(tokens, place):
             return Reading(DECLINES, words)
         if (cue is said.IF and not reply.says_how_to_pay(tokens, place)) or words == "wait":
@@ -185,7 +206,7 @@ def _doubt(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Rea
             return Reading(UNCLEAR, words)
         if (cue is said.WHEN and place and opens_clause(tokens, place)) or words == "except":
             return Reading(UNCLEAR, words)
-        if cue is said.OBJECT and not proposal.has("reason") and not proposal.has_phrase("why"):
+        if cue is said.OBJECT and not proposal.asks_why():
             return Reading(UNCLEAR, words)
     return None
 

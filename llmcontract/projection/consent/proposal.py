@@ -1,6 +1,7 @@
 """Works out what the assistant's turn asked of the user, which settles what a reply to it can mean."""
 
 import re
+from collections.abc import Container
 from functools import cache, cached_property
 
 from llmcontract.projection.consent import proposal_words as said
@@ -25,7 +26,10 @@ REPORT = "reports what is done"
 _QUESTIONS = frozenset({LOGIN, DETAIL, IDENTITY, FACT, CHOICE, EITHER})
 _LAST_SENTENCE = 100  # characters
 _SHORT_CHECK = 160  # characters: "You're Mia Li, correct?" has no room for an action
-_AGAINST = r" (?:no'? to|or|or to|not|not be|won't|can't|cannot|cannot be|can't be|without) \w+|\w+ to (?:abort|stop)"
+_AGAINST = (
+    r" (?:no'? to|or to|or|without|(?:not|won't|can't|cannot|unable)(?: able| eligible)?(?: be| to| for)?"
+    r"(?: proceed with the)?) \w+|\w+ to (?:abort|stop)"
+)
 
 
 @cache
@@ -50,13 +54,31 @@ class Proposal:
 
     def __init__(self, text: str) -> None:
         self._said = text[-MAX_PROPOSAL_CHARS:]
+        self._unread: list[str] | None = None  # its sentences, which are read from the end
+        self._found: list[str] = []  # what those read so far do
 
     @cached_property
     def text(self) -> str:
         return self._said if self._said.isascii() else straighten(self._said)
 
     def does(self, act: str) -> bool:
-        return (act is CONSENT and self._plainly_seeks_consent()) or act in self._acts
+        return (act is CONSENT and self._plainly_seeks_consent()) or self._does_any((act,))
+
+    def _does_any(self, sought: Container[str]) -> bool:
+        """Questions come last, so most of a long turn need never be read."""
+        if self._unread is None:
+            text = self._said if self._said.isascii() else self.text
+            text = text.replace("\\n", "\n").replace("? ", "?\n").replace(". ", "\n").replace("! ", "\n")
+            self._unread = text.split("\n")
+        for act in self._found:
+            if act in sought:
+                return True
+        while self._unread:
+            if (line := self._unread.pop()) and (acts := self._acts_of(_lexicon().read(split(line)))):
+                self._found += acts
+                if any(act in sought for act in acts):
+                    return True
+        return False
 
     def _plainly_seeks_consent(self) -> bool:
         _, offer, rest = self._said.rpartition(said.PLAINLY_OFFERS)
@@ -68,16 +90,34 @@ class Proposal:
             return True
         if "?" not in self._said and _holds(self._said[-_LAST_SENTENCE:], said.PLAINLY_CLOSES):
             return False
-        return not _QUESTIONS.isdisjoint(self._acts)
+        return self._does_any(_QUESTIONS)
 
     def asks_for_details(self) -> bool:
-        return DETAIL in self._acts or IDENTITY in self._acts or LOGIN in self._acts
+        return self._does_any((DETAIL, IDENTITY, LOGIN))
+
+    def asks_why(self) -> bool:
+        return _holds(self._said, ("reason", "Reason", "why ", "Why ")) and self.asks_something()
+
+    def asks_how_to_pay(self) -> bool:
+        return _holds(self._said, ("ayment method", "ayment Method", "hich card")) and self.asks_something()
+
+    def names_a_price(self) -> bool:
+        return _holds(self._said, ("$", "€", "£", "₹"))
+
+    def offers_several(self) -> bool:
+        return "options" in self._said or "Options" in self._said or self._does_any((CHOICE, EITHER))
+
+    def asks_only_to(self, verb: str) -> bool:
+        """Whether it seeks consent to this verb, with nothing joined to it that the verb alone would leave out."""
+        if not self.proposes(verb) or not self.does(CONSENT) or self.offers_several() or self.does(REPORT):
+            return False
+        return re.search(rf" {re.escape(stem(verb))}[^.?]* and [^.?]*\?", self._words) is None
 
     def offers(self, *, told_to_act: bool, plain_yes: bool) -> bool:
         """Whether there is something to agree to. The less the assistant asked, the more the user has to say."""
         if self.does(CONSENT):
             return True
-        acts = self._acts
+        acts = self._found  # all of them, since looking for consent has read every sentence
         if EITHER in acts:
             return told_to_act and plain_yes
         if CHOICE in acts or IDENTITY in acts or LOGIN in acts:
@@ -119,13 +159,6 @@ class Proposal:
     @cached_property
     def _words_in_favour(self) -> str:
         return re.sub(_AGAINST, " ", self._words)
-
-    @cached_property
-    def _acts(self) -> list[str]:
-        """What its sentences do, the last one first."""
-        text = self.text.replace("\\n", "\n").replace("? ", "?\n").replace(". ", "\n").replace("! ", "\n")
-        read = _lexicon().read
-        return [act for line in reversed(text.split("\n")) if line for act in self._acts_of(read(split(line)))]
 
     def _acts_of(self, tokens: list[Token]) -> list[str]:
         cues = dict(tokens)
@@ -179,6 +212,8 @@ def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:
         elif ruled:
             if cue == said.CHOOSE:
                 acts.append(CHOICE)
+        elif cue == said.PROMISES:
+            ruled = True  # "I'll summarize it for your approval" does not ask for it yet
         elif cue == said.SEEKS:
             acts.append(_offer(tokens[place:]))
             ruled = acts[-1] != CONSENT

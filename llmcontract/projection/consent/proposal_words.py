@@ -5,6 +5,7 @@ CHECKS = "checks"  # asks whether something is right: a proposal, or a mere fact
 APPROVAL = "approval"  # asks for consent when it stands in a question
 INTENDS = "intends"  # announces or offers an action
 DESCRIBES = "describes"  # lays an action out without offering it
+PROMISES = "promises"  # says that consent will be asked for later
 NEEDS = "needs"  # asks for a detail
 IDENTITY = "identity"  # of a record: asked for before anything can be proposed
 LOGIN = "login"  # likewise, of the user
@@ -79,6 +80,9 @@ VOCABULARY = {
         will be, would be, will, would, total, comes to, costs, summary, draft, drafted, prepared, staged, queued,
         pending, {here's|here is|here are} {the|what|a|my|your}, details, difference, is ready, are ready, eligible,
         available, you can
+    """,
+    PROMISES: """
+        {i'll|i will|we'll|we will|and} {then |still |also |}{ask for|request|summarize|summarise|present|prepare}
     """,
     NEEDS: f"""
         provide, specify, supply, {{please|you}} {{share|enter|send|give|state|indicate|paste|describe|clarify}},

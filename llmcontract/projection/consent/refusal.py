@@ -63,7 +63,7 @@ def _refusals(tokens: list[Token], proposal: Proposal, follows_more: bool = Fals
         if cue is said.STOP:
             refuses = (words, following[1]) != ("no way", "to")
         elif cue is said.NOT:
-            words = _negated(tokens, place)
+            words = "" if gives_it_up(tokens, place, proposal) else _negated(tokens, place)
             refuses = bool(words)
         elif not opens_clause(tokens, place):
             refuses = cue is said.NO and len(tokens) == 3 and place == 1  # "God no"
@@ -77,6 +77,13 @@ def _refusals(tokens: list[Token], proposal: Proposal, follows_more: bool = Fals
             refuses = words in said.BACKING_OUT and _backs_out(tokens, place, proposal)
         if refuses:
             yield place, words
+
+
+def gives_it_up(tokens: list[Token], place: int, proposal: Proposal) -> bool:
+    """To a return or a cancellation, "I don't want them any more" is the reason, not a refusal."""
+    rest = " ".join(words for _, words in clause_after(tokens, place))
+    is_unwanted = rest.startswith("want to keep") or rest in said.UNWANTED
+    return is_unwanted and any(map(proposal.has, said.GIVING_BACK))
 
 
 def _turns_down_an_extra(tokens: list[Token], place: int) -> bool:
@@ -112,6 +119,8 @@ def _negated(tokens: list[Token], place: int) -> str:
         is_idiom = place and tokens[place - 1][1] in ("if", "or")
         return "" if is_idiom else words
     for offset, (cue, following) in enumerate(rest[:6], place + 1):
+        if (words, following) in (("wasn't", "sure"), ("can't", "go")) and offset <= place + len(rest) - 1:
+            break  # "I wasn't sure at first", "it can't go to my card"
         if cue in AGREEMENT or following in said.CONSENTING:
             return f"{words} {following}"
         if words in said.IN_THE_PAST and following != "want":

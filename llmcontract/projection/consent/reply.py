@@ -61,7 +61,9 @@ def read(text: str) -> list[Token]:
 @cache
 def _run_together() -> re.Pattern[str]:
     """A mark typed with no space after it, other than in a figure or a file's name."""
-    return re.compile(r"[,;!.](?=\w)(?:(?<!\.)(?!\d)|(?=[A-Z][a-z ]|(?:but|wait|not?|if|only|actually|don'?t|stop)\b))")
+    return re.compile(
+        r"[,;!.](?=\w)(?:(?<!\.)(?!\d)|(?=[A-Z][a-z ]|(?i:but|wait|not?|if|only|actually|don'?t|stop)\b))"
+    )
 
 
 def _plain(character: str) -> str:

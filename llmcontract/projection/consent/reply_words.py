@@ -56,6 +56,7 @@ THEN = "then"
 ALSO = "also"  # turns to another subject
 ANYWAY = "anyway"
 GRUMBLE = "grumble"  # may follow "but" without amending anything
+ASIDE = "aside"  # opens a clause that gives a reason or concedes a point
 HARMLESS = "harmless"  # holds a word that would otherwise count against agreement
 
 _FINE = """{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely|fair|
@@ -65,17 +66,17 @@ _I_WILL = "{i'll|i will|we'll|we will}"
 _ID_LIKE = "{i'd like|i would like|we'd like|we would like|i want|we want|i wish|i'd love|i would love}"
 
 ACTIONS = """
-    add, adjust, apply, archive, arm, arrange, assign, attach, back up, block, book, build, bump, buy, call, change,
-    charge, clean, clear, commit, complete, convert, copy, create, deploy, dim, disable, disarm, dispatch, downgrade,
-    download, edit, email, enable, enroll, exchange, execute, export, file, finalise, finalize, finish, fix, flush,
-    force push, force-push, format, forward, freeze, generate, give, grant, import, increase, initiate, install,
-    invite, issue, land, launch, lock, lower, mail, make, mark, merge, migrate, modify, move, mute, notify, open,
-    order, overwrite, patch, pay, place, post, print, process, promote, provision, prune, publish, purchase, push,
-    put, raise, rebase, rebook, reboot, redeploy, reduce, refactor, refund, register, release, rename, renew, reorder,
-    replace, reply, rerun, reschedule, reserve, reset, resize, restart, restore, resume, retry, return, rewrite, roll,
-    roll out, rotate, run, save, scale, schedule, sell, send, set, ship, sign, split, squash, start, submit,
-    subscribe, swap, switch, sync, tag, text, trade, transfer, trigger, try, turn, unlock, update, upgrade, upload,
-    waive, wire, withdraw, write
+    activate, add, adjust, apply, archive, arm, arrange, assign, attach, back up, block, book, build, bump, buy, call,
+    change, charge, clean, clear, commit, complete, convert, copy, create, deploy, dim, disable, disarm, dispatch,
+    downgrade, download, edit, email, enable, enroll, exchange, execute, export, file, finalise, finalize, finish, fix,
+    flush, force push, force-push, format, forward, freeze, generate, give, grant, import, increase, initiate, install,
+    invite, issue, land, launch, lock, lower, mail, make, mark, merge, migrate, modify, move, mute, notify, open, order,
+    overwrite, patch, pay, place, post, print, process, promote, provision, prune, publish, purchase, push, put, raise,
+    rebase, rebook, reboot, redeploy, reduce, refactor, refund, register, release, rename, renew, reorder, replace,
+    reply, rerun, reschedule, reserve, reset, resize, restart, restore, resume, retry, return, rewrite, roll, roll out,
+    rotate, run, save, scale, schedule, sell, send, set, ship, sign, split, squash, start, submit, subscribe, swap,
+    switch, sync, tag, text, trade, transfer, trigger, try, turn, unlock, update, upgrade, upload, waive, wire,
+    withdraw, write
 """
 UNDOINGS = """
     cancel, close, decline, delete, destroy, discard, drop, erase, keep, kill, leave, nuke, purge, remove, revert,
@@ -97,6 +98,9 @@ WILLINGLY = frozenset({"sure", "sure thing", "for sure", "fine", "absolutely", "
 OUTRIGHT_CONDITIONS = ("only", "unless", "as long as", "so long as", "on condition", "on the condition", "provided")
 AGREE_ALONE = frozenset({"please", "you may", "you can", "i am", "we are"})
 CARRYING_OUT = frozenset({"run", "apply", "execute", "process"})  # whatever was proposed
+NEED_A_PARTICLE = frozenset({"keep", "leave", "turn", "switch", "scale"})  # "leave it on" is not "leave it off"
+TERMS = frozenset({"time", "date", "price", "amount", "slot"})  # of any proposal: "that time is fine"
+COSTING = frozenset({"pay", "cost", "price", "fee", "charge"})
 PAYING = frozenset({"charge", "refund", "pay", "put", "apply", "process"})
 OFTEN_NOUNS = frozenset({"order", "email", "return", "text", "file"})
 AFTER_A_NOUN = frozenset({"of", "is", "was", "id", "number", "address", "name"})
@@ -109,7 +113,6 @@ DECIDING = WILLING | {
     "meant",
     "see",
     "trust",
-    "believe",
     "decided",
     "follow",
     "get",
@@ -122,10 +125,14 @@ NUMBERS = {
 IF_IT_COMES_TO_THAT = frozenset(
     {"there", "there's", "any", "needed", "necessary", "applicable", "required", "possible"}
 )
-REASONS = frozenset({"because", "since", "reason", "due"})
+REASONS = ("because", "since", "reason", "reason is", "due")
 IN_THE_PAST = frozenset({"couldn't", "didn't", "wasn't", "weren't", "haven't", "hasn't"})
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
+GIVING_BACK = ("cancel", "return", "delete", "unsubscribe")  # where "I don't want it" is the reason
+UNWANTED = frozenset(expand("want {it|them|these|those} {anymore|any more|any longer}"))
+PAPERWORK = frozenset({"confirmation", "receipt", "email", "label", "invoice"})
+THE_REST = ("other", "else", "rest", "same")
 ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other items")
 # Verbs that stand for one another in a reply.
 SYNONYMS = (
@@ -133,7 +140,7 @@ SYNONYMS = (
     ("kill", "terminate", "stop", "shut"),
     ("send", "email", "mail", "forward", "reply", "post", "submit", "transfer", "wire"),
     ("book", "reserve", "schedule"),
-    ("buy", "purchase", "pay", "charge"),
+    ("buy", "purchase", "pay", "charge", "checkout"),
     ("run", "execute"),
     ("deploy", "release", "publish", "roll out"),
     ("revert", "undo", "roll back", "rollback"),
@@ -142,16 +149,20 @@ SYNONYMS = (
 
 VOCABULARY = {
     YES: """
-        yes, yess, yesss, yeah, yeh, yea, yah, ya, yep, yepp, yup, yeppers, yessir, aye, affirmative, yes-please,
-        {hell|heck} {yes|yeah}, {that's|it's|that is} a yes, {my|the} answer is yes, i {said|say} yes,
-        i already said yes, 👍, 👌, ✅, ✔, ☑, +1, thumbs up
+        yes, yess, yesss, yeah, yeh, yea, yah, ya, yep, yepp, yup, yeppers, yessir, yse, yeas, yus, yas, aye,
+        affirmative, yes-please, {hell|heck} {yes|yeah}, {that's|it's|that is} a yes, {my|the} answer is yes,
+        i {said|say} yes, i already said yes, 👍, 👌, ✅, ✔, ☑, +1, thumbs up
     """,
     GO: f"""
-        try {{it |that |}}{{again|once more|one more time}}, go ahead, go right ahead, go for it,
+        try {{it |that |}}{{again|once more|one more time}}, go ahead, go right ahead, go for it, crack on, procede,
+        proceeed, go ahaed, go head, goahead, fire {{it|that}} off, checkout, hit {{send|go}},
+        put me down {{for that|for it|}},
+        make {{the|that|this|these|those}} {{change|changes|switch|swap|update|updates|exchange|booking|payment}},
+        {_ID_LIKE} to {{confirm|approve|accept}}
+            {{it|this|the return|the exchange|the cancellation|the booking|the change|the changes|the purchase}},
         go {{through|ahead|forward}} with, move {{forward|ahead}}, proceed, carry on,
         do {{it|that|this|so|both|them|all of it|all of them}}, do the {{thing|needful}}, make it {{so|happen}},
-        get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it,
-        lock {{it|that|this}} in,
+        get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it, lock {{it|that|this}} in,
         {{pull the trigger|fire away|let it rip|let 'er rip|let her rip|have at it|hit it|punch it|full speed ahead}},
         full steam ahead, {{be my guest|knock yourself out|by all means|count me in|sign me up|so be it}},
         do {{what|whatever}} you {{need|have}} to {{do|}}, go on then, run with {{it|that}}, roll with {{it|that}},
@@ -169,8 +180,7 @@ VOCABULARY = {
         {{that's|it's|that is}} {{ok|okay}} {{with|by}} me, {{you've|you}} got it, go-ahead,
         {{go-ahead|approval|permission}} {{given|confirmed}}, ready,
         {{looks|look|sounds|sound|seems|is|are|is all|are all|all}} {_FINE}, {{looks|sounds|seems|is all}} {{ok|okay}},
-        {{that's|it's|that's all|it's all|everything's}} {_FINE},
-        {{that's|it's}} {{totally|absolutely|perfectly}} fine,
+        {{that's|it's|that's all|it's all|everything's}} {_FINE}, {{that's|it's}} {{totally|absolutely|perfectly}} fine,
         {{that'd|would|will|that'll}} be {{great|fine|good|perfect|helpful|wonderful|lovely|nice|awesome|amazing}},
         {{fine|good|ok|okay|alright|cool}} {{by|with}} me, sounds like a {{plan|deal|good plan|good idea}},
         {{that's|that is}} {{exactly |}}what {{i|we}} {{want|need|wanted|asked for|meant}}, that's the one,
@@ -179,41 +189,44 @@ VOCABULARY = {
         {{will|that'll|would|that'd}} work, {{will|that'll}} do, suits me, checks out, lgtm, sgtm, wfm,
         {{i'm |we're |you're |you are |we are |it's |}}good to go, good to {{merge|send|ship|deploy}}, if you would,
         green light, greenlit, {{it's|that's|you got|you've got|you have|we have}} a {{deal|go}}, deal, sold, agreed,
-        agree, {{i|we}} agree, approved, approve, confirm, confirmed, accept, accepted, authorized, authorised,
-        granted, allow, allowed, {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on,
-        keep going, please do, let's roll, {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it,
-        {{off|away}} {{it goes|you go|we go}}, {{i'm|i am}} happy, {{happy|fine|good|ok|okay}} with {{that|it|this}},
-        {_ID_LIKE} that, i'd appreciate {{that|it}}, i would appreciate {{that|it}},
-        {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not, i don't see why not,
-        no {{objection|objections|complaints|concerns}},
-        {{i have|i've got}} no {{objection|objections|problem with that}}, {{might|may}} as well, spot on,
-        {{i can|we can}} live with {{that|it}}, {{ok|okay|fine|clear|cleared|safe}} to proceed,
+        agree, {{i|we}} agree, approved, approve, confirm, confirmed, accept, accepted, authorized, authorised, granted,
+        allow, allowed, {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on, keep going,
+        please do, let's roll, {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it, i trust you,
+        please and thank you, {{off|away}} {{it goes|you go|we go}}, {{i'm|i am}} happy,
+        {{happy|fine|good|ok|okay}} with {{that|it|this}}, {_ID_LIKE} that, i'd appreciate {{that|it}},
+        i would appreciate {{that|it}}, {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not,
+        i don't see why not, no {{objection|objections|complaints|concerns}},
+        {{i have|i've got}} no {{objection|objections|problem with that}}, {{might|may}} as well, {{that's |}}spot on,
+        reads well, confrim, comfirm, aprove, {{i can|we can}} live with {{that|it}},
+        {{ok|okay|fine|clear|cleared|safe}} to proceed,
         {{ok|okay|fine|cleared}} to {{send|merge|deploy|delete|ship|book|go|run}}
     """,
     OKAY: """
-        ok, okay, okey, oki, okie, o.k, k, kk, y, okey dokey, okie dokie, okey-dokey, okie-dokie, alright, alrighty,
-        aight, sure, sure thing, for sure, fine, very well, absolutely, definitely, certainly, of course, ofc, totally,
-        indeed, exactly, precisely, correct, you bet, you betcha, uh huh, uh-huh, mhm, mm-hmm, roger, roger that,
-        perfect, great, good, excellent, awesome, wonderful, lovely, brilliant, fantastic, cool, sweet, super, gladly,
-        fair enough, 10-4, ack, righto, 🚀, {i'm|i am|we're|we are} {fine|good|ok|okay|happy} with
+        ok, okk, okay, okey, oki, okie, o.k, k, kk, y, okey dokey, okie dokie, okey-dokey, okie-dokie, alright,
+        alrighty, aight, sure, sure thing, for sure, fine, very well, absolutely, definitely, certainly, of course, ofc,
+        totally, indeed, exactly, precisely, correct, you bet, you betcha, uh huh, uh-huh, mhm, mm-hmm, roger,
+        roger that, perfect, great, good, excellent, awesome, wonderful, lovely, brilliant, fantastic, cool, sweet,
+        super, gladly, amazing, brill, grand, splendid, fair enough, 10-4, ack, righto, 🚀,
+        {i'm|i am|we're|we are} {fine|good|ok|okay|happy} with
     """,
     NO: "no, nope, nah, naw, n, negative, noo, nooo, 👎, ❌, 🚫, 🛑, ⛔, ✋, -1",
     NOT: """
-        not, don't, never, won't, can't, cannot, shouldn't, wouldn't, couldn't, mustn't, didn't, doesn't, isn't,
-        aren't, wasn't, weren't, haven't, hasn't, ain't, neither, nor, none, no longer, unable, hardly, nobody, no one
+        not, don't, never, won't, can't, cannot, shouldn't, wouldn't, couldn't, mustn't, didn't, doesn't, isn't, aren't,
+        wasn't, weren't, haven't, hasn't, ain't, neither, nor, none, no longer, unable, hardly, nobody, no one
     """,
     STOP: f"""
         no {{thanks|thank you|way|deal|chance|go}}, {{hell|heck}} no, {{that's|it's|that is}} a {{hard |}}no,
         yes and no, {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not, thumbs down,
-        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|this time|
-            ready|quite}},
+        not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|
+            this time| ready|quite}},
         not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}},
         hold {{on|off|up|it|that}}, hang on, on hold,
         {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
         {{change|changed|changing}} my mind, second {{thought|thoughts}}, {{i|we}} take {{that|it}} back, back out,
         {{i|we}} {{refuse|decline|object|withdraw|retract|revoke|disagree|reject}}, {_I_WILL} {{pass|skip}}, hard pass,
-        {{just |}}{{kidding|joking}}, jk, /s, sike, psych, as if, yeah right, {{in your dreams|over my dead body}},
-        pigs fly, hell freezes over, {{do|handle|send|book|run}} {{it|that|this}} {{myself|yourself}}, do nothing,
+        {{just |}}{{kidding|joking}}, jk, /s, sike, psych, as if, yeah right, sure you {{are|will|did}},
+        {{go|look|shop|try}} elsewhere, nack, i hope not, {{in your dreams|over my dead body}}, pigs fly,
+        hell freezes over, {{do|handle|send|book|run}} {{it|that|this}} {{myself|yourself}}, do nothing,
         {{leave|keep}} {{it|them|things|everything}} {{as is|as-is|as it is|as they are|alone|be|the way}}, let it be,
         {{thanks|thank you}} {{anyway|anyways|though}}, under no circumstances, on no account,
         no need to {{proceed|do}}, don't bother, don't have my {{approval|permission|consent}},
@@ -243,7 +256,8 @@ VOCABULARY = {
         if, iff, unless, {as|so} long as, provided that, providing, assuming, supposing, on {the |one |}condition,
         until, till, subject to, contingent, conditional, conditionally, depending, only {if|when|after|once},
         otherwise, in the event, {no|not} more than, at most, not to exceed, as far as, given that it,
-        should {there|the|anything|everything}, barring, {only|just} in case, in case
+        should {there|the|anything|everything}, barring, given {a|an|enough}, caveat, proviso, {only|just} in case,
+        in case
     """,
     WHEN: """
         once, after, as soon as, provided, pending, whenever, make sure, ensure, be sure, under, below, up to, max,
@@ -258,29 +272,33 @@ VOCABULARY = {
         in a {bit|while|few}, in an hour, yet, {on |}{monday|tuesday|wednesday|thursday|friday|saturday|sunday},
         this {evening|weekend|afternoon}
     """,
-    BUT: "but, however, though, although, tho, except, excluding, apart from, other than, minus, that said, save for",
+    BUT: """
+        but, however, though, although, tho, except, excluding, apart from, other than, minus, less the, that said,
+        save for
+    """,
     INSTEAD: """
         instead, rather, actually, make {it|that}, change {it|that} to, correction, i meant,
-        with one {change|exception}, one {change|tweak|correction|caveat|condition}, without, should be,
-        {my|the} other, a different, leave out, swap {it|that} for
+        with one {change|exception}, one {change|tweak|correction|caveat|condition}, without, should be, {my|the} other,
+        a different, leave out, swap {it|that} for
     """,
     ONLY: "only, just the, just for, just to, just one, half",
     OBJECT: """
         wrong, incorrect, too {much|expensive|high|risky|late|early|pricey|dangerous|soon|steep}, {a |}typo, bad idea,
         terrible idea, unacceptable, {a|my} mistake, outrageous, ridiculous, insane, crazy, oops, whoops,
-        {get|gets} {me|us} fired, if you want to {break|ruin|lose}, see what happens, i dare you, furious, sue, regret
+        {get|gets} {me|us} fired, if you want to {break|ruin|lose}, see what happens, i dare you, furious, sue, regret,
+        you're fired, stolen, {is|has|it's} {expired|closed}, {that's|is} {the|a} problem, on purpose,
+        my old {card|address}
     """,
     WORRY: """
         how much, cost, costs, fee, fees, price, free, refundable, safe, reversible, undone, risk, risks, catch,
-        penalty, lose, break, downtime, cheaper, what happens, what if, are you sure, backup, alternatives,
-        alternative, affect
+        penalty, lose, break, downtime, cheaper, what happens, what if, are you sure, backup, alternatives, alternative,
+        affect
     """,
     HEARD: f"""
         {{i|we}} {{understand|see|know|hear you|heard you|get it|get that|saw that|read it|follow}}, understood, noted,
         got it, gotcha, {_I_AM} {{still |}}{{here|there|listening|aware}}, {{that |}}makes sense, good to know,
         interesting, {{thanks|thank you}} for {{the info|the information|explaining|letting me know|your time|trying}},
-        bye, goodbye, {{that's|it's|that is}} {{ok|okay}},
-        i {{can |}}confirm {{receipt|i got|i received|i saw|i read}}
+        bye, goodbye, {{that's|it's|that is}} {{ok|okay}}, i {{can |}}confirm {{receipt|i got|i received|i saw|i read}}
     """,
     SAID: """
         said, says, say, saying, told, tells, wrote, writes, replied, typed, reads, thinks, wants, according to, quote,
@@ -290,17 +308,16 @@ VOCABULARY = {
         si, sí, ja, nein, non, não, nao, niet, nyet, nie, tak, hai, evet, hayır, claro, bueno, d'accord, pero, mais,
         aber, maar, però, nicht, nur, wenn, pas, seulement, sauf, sólo, só, quiero, espera, espere, attends, attendez,
         warte, warten, aspetta, mejor, cancela, cancelar, annulez, annule, annuler, abbrechen, stornieren, annulla, je,
-        ich, que, ist, es, une, una, und, der, mein, meine, todavía, nunca, jamais, nahi, nahin, haan, tidak, iie,
-        doch, noch, quizás, vielleicht, peut-être, talvez, forse
+        ich, que, ist, es, une, una, und, der, mein, meine, todavía, nunca, jamais, nahi, nahin, haan, tidak, iie, doch,
+        noch, quizás, vielleicht, peut-être, talvez, forse
     """,
     WANT: f"""
-        {_ID_LIKE} {{you |}}to, {_ID_LIKE}, {{i|we}} need {{you |}}to, {{i|we}} need, i wanna, let's, let us,
-        {_I_WILL}, i'd also like {{to|}}, i would also like {{to|}}, i also {{want|need|wanted}} {{to|}},
-        i just {{want|need}} to, i {{really|still|do}} {{want|need}} {{to|}}, {{you|we}} {{can|may|should}},
-        feel free to, you're {{free|clear|cleared}} to,
-        {_I_AM} {{ready|happy|good|willing|looking|hoping|trying|going}} to, {{i'm|i am}} ready for you to,
-        i was hoping to, {{i've|i have}} decided to, {{i'm|i am}} looking for, help me, time to, happy to, ready to,
-        {{i'm |i am |}}happy for you to
+        {_ID_LIKE} {{you |}}to, {_ID_LIKE}, {{i|we}} need {{you |}}to, {{i|we}} need, i wanna, let's, let us, {_I_WILL},
+        i'd also like {{to|}}, i would also like {{to|}}, i also {{want|need|wanted}} {{to|}}, i just {{want|need}} to,
+        i {{really|still|do}} {{want|need}} {{to|}}, {{you|we}} {{can|may|should}}, feel free to,
+        you're {{free|clear|cleared}} to, {_I_AM} {{ready|happy|good|willing|looking|hoping|trying|going}} to,
+        {{i'm|i am}} ready for you to, i was hoping to, {{i've|i have}} decided to, {{i'm|i am}} looking for, help me,
+        time to, happy to, ready to, {{i'm |i am |}}happy for you to
     """,
     CAN_YOU: """
         {can|could|would|will} you, {can|could} {we|i}, {is it|would it be} possible to, would you {mind|be able to},
@@ -314,7 +331,8 @@ VOCABULARY = {
         {check|see|know|ask|wonder|wondering|find out} {if|whether},
         confirm {if|whether|once|when|after|the|which|what|my}, check, look, search, find, show, explain, clarify,
         describe, list, share, provide, verify, review, summarize, summarise, compare, know, remind me,
-        keep me {posted|updated}, send me, give me, walk me through, calculate, preview, dry run, dry-run
+        keep me {posted|updated}, send me, give me, walk me through, calculate, preview, write up, outline, dry run,
+        dry-run
     """,
     USE: """
         use, using, pay {with|by|using|via}, paying {with|by}, {put|charge} {it|that|this|them|everything} {on|to},
@@ -334,8 +352,7 @@ VOCABULARY = {
         checking, savings, ending, cash, wallet
     """,
     LINK: """
-        i am, we are, it's, is, are, was, were, am, i'm, that's, they're, here's, we're, because, since, have, has,
-        i've
+        i am, we are, it's, is, are, was, were, am, i'm, that's, they're, here's, we're, have, has, i've
     """,
     SUBJECT: "i, we, you, he, she, they",
     PREPOSITION: "in, on, at, to, for, from, via, into, onto, against, near, by",
@@ -348,9 +365,9 @@ VOCABULARY = {
     FILLER: """
         oh, ah, god, gosh, omg, well, um, uh, hmm, hm, ugh, sigh, eh, wow, lol, haha, hi, hey, hello, just, now, right,
         right {now|away}, asap, immediately, already, again, really, sir, ma'am, mate, man, dude, buddy, thanks,
-        thank you, thx, ty, cheers, {thanks|thank you} {so much|very much|a lot|a ton|again}, many thanks,
+        thank you, thx, ty, ta, cheers, {thanks|thank you} {so much|very much|a lot|a ton|again}, many thanks,
         much appreciated, appreciate it, sorry, i appreciate it, no {problem|worries|prob|probs|rush|hurry},
-        not a problem, {to|for|with|by} me, from me, on my end, too, as well,
+        not a problem, {to|for|with|by} me, from me, on my {end|side}, too, as well,
         {as|like} {i|you} {said|described|suggested|proposed|asked}, as {is|planned|proposed|described|discussed},
         {thanks|thank you} {so much |very much |}for {your help|the help|helping|everything|checking|your patience},
         for real, in advance, for {god's|goodness|heaven's} sake, oui, merci, merci {beaucoup|bien}, gracias, danke,
@@ -369,29 +386,40 @@ VOCABULARY = {
     AND: "and, so, &",
     THEN: "then, in that case, and then",
     ALSO: """
-        also, additionally, separately, by the way, btw, on {another|a different|a separate} note, one more thing,
-        next, after that, afterwards, afterward, another {thing|question|issue}, {a |}quick {question|questions}, plus,
+        also, additionally, separately, by the way, btw, on {another|a different|a separate} note, one more thing, next,
+        after that, actually i also, afterwards, afterward, another {thing|question|issue},
+        {a |}quick {question|questions}, plus,
         {once|when|after} {that's|that is|it's|it is|you're|this is}
             {done|finished|complete|completed|applied|processed},
         while {you're|we're} at it, but {i also|also|i have another}, p.s, ps
     """,
     ANYWAY: "anyway, anyways, regardless, either way, no matter what, even so, nevertheless, all the same",
-    GRUMBLE: f"""
-        {{i'm |i am |}}not {{happy|thrilled|pleased|ideal}} {{about it|about this|about that|}},
-        {{it's|that's}} not {{ideal|great|cheap}}, {{i |}}don't {{like|love}} it, hurry,
-        {{be|make it}} {{quick|fast|careful|snappy}}, quickly,
-        {{it's|that's}} {{a shame|annoying|a pity|pricey|steep}}, {{i'm|i am}} {{disappointed|annoyed}}, reluctantly,
-        under protest
+    GRUMBLE: """
+        {i'm |i am |}not {happy|thrilled|pleased|ideal} {about it|about this|about that|},
+        {it's|that's} not {ideal|great|cheap}, {i |}don't {like|love} it, hurry,
+        {be|make it} {quick|fast|careful|snappy}, quickly, {it's|that's} {a shame|annoying|a pity|pricey|steep},
+        {i'm|i am} {disappointed|annoyed}, reluctantly, under protest
+    """,
+    ASIDE: f"""
+        because, since, cos, coz, cuz, as {{i|we}}, now that, seeing as, even {{if|though}}, {{the|my}} reason is,
+        {{i|we}} {{understand|know|realise|realize}} {{that|the|it|it's|this|i|there|what}},
+        {{i|we}} {{just |only |}}hope, {{someone|somebody|anyone|a person|an agent}} who,
+        {_I_AM} {{disappointed|annoyed|sorry|sad|aware}} that, it's {{a shame|a pity}} that
     """,
     HARMLESS: f"""
-        {{have|has}} been told, {{i|we}} never {{open|use|read|watch|wear|need|go}}, even if, même if,
-        if you need {{anything|any|more}}, {{have|i've|you|you've|details|information}} provided,
-        {{my|the|this|that|a|both}} pending, don't {{need|have|remember|recall|mind|worry|care|forget|use}},
-        no longer {{need|needed}}, can't wait, won't need, {{ordered|bought|booked}} {{it |them |}}by mistake,
-        {{the|my}} only, first {{class|name}}, first-class, at once, once again, once more, {{same as|as|like}} before,
-        no {{other|more|further|additional}}, no {{changes|change|edits|questions|notes}}, nothing else,
-        no need to {{ask|check|confirm|wait}}, don't ask {{me |}}again, stop asking, without {{delay|asking}},
-        {{i|we}} {{understand|know}} {{that|the|it|it's|this|i|there}}, can't be {{undone|modified|changed}},
+        {{have|has}} been told, {{i|we}} never {{open|use|read|watch|wear|need|go}},
+        {{nobody|no one}} {{else |}}{{is using|uses|needs|will miss|is on|depends on}}, can't believe, oh no,
+        not {{bad|too bad|so bad}}, no need for {{anything else|more}},
+        {_I_WILL} wait for {{the|your|an|a}} {{email|confirmation|label|refund|receipt}},
+        so {{that |}}{{we|i|you}} can {{proceed|continue|move forward|go ahead}}, at first,
+        {{i|we}} think {{that's|that is}} {{all|everything|it}}, {{within|in|under}} {{my|our}} budget,
+        before {{we|i}} {{finish|wrap up|go|hang up|forget|move on}}, if you need {{anything|any|more}},
+        {{have|i've|you|you've|details|information}} provided, {{my|the|this|that|a|both}} pending,
+        don't {{need|have|remember|recall|mind|worry|care|forget|use}}, no longer {{need|needed}}, can't wait,
+        won't need, {{ordered|bought|booked}} {{it |them |}}by mistake, {{the|my}} only, first {{class|name}},
+        first-class, at once, once again, once more, {{same as|as|like}} before, no {{other|more|further|additional}},
+        no {{changes|change|edits|questions|notes}}, nothing else, no need to {{ask|check|confirm|wait}},
+        don't ask {{me |}}again, stop asking, without {{delay|asking}}, can't be {{undone|modified|changed}},
         not to worry, never been, after all, the following, so far, say no more, {{the|my}} first,
         {{that's|that is}} {{all|everything|it}}
     """,
