@@ -1,15 +1,16 @@
 """MCP's JSON-RPC frames: bare, in anyone's envelope, or as our proxy records them."""
 
 from collections.abc import Iterable
-from typing import Any, TypeGuard
 
 from llmcontract.errors import LogError
-from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.conversation import Call, Conversation, Transcript
+from llmcontract.traces.mcp_calls import Ledger, is_tool_result, outcome_of
 from llmcontract.traces.messages import conversation_key, time_of
 from llmcontract.traces.reader import PartFormat
 from llmcontract.traces.values import Json, first, name_of, plain
 
-_CONTENT = ("content", "structuredContent", "structured_content", "isError", "toolResult")
+RECORDING = "llmcontract-mcp"
+RECORDING_VERSION = 1
 
 
 def is_frame(value: Json) -> bool:
@@ -18,7 +19,7 @@ def is_frame(value: Json) -> bool:
 
 def _is_answer(value: Json) -> bool:
     """Our proxy's record of a question that it put to the user."""
-    return value.get("dir") == "user" and ("text" in value or "reading" in value)
+    return value.get("dir") == "user" and "jsonrpc" not in value and ("text" in value or "reading" in value)
 
 
 def read_frame(frame: Json, transcript: Transcript, refused: bool = False) -> None:
@@ -31,100 +32,117 @@ def read_frame(frame: Json, transcript: Transcript, refused: bool = False) -> No
         params = plain(frame.get("params")) or {}
         args = params.get("arguments")
         transcript.assistant("", [Call(params.get("name"), {} if args is None else args, frame.get("id"), refused)])
-    elif (error := frame.get("error")) is not None:
-        transcript.result(frame.get("id"), error.get("message", error) if isinstance(error, dict) else error, True)
-    elif _is_tool_result(result := frame.get("result")):
-        output = result.get("content") or first(result, "structuredContent", "structured_content", "toolResult")
-        transcript.result(frame.get("id"), output, bool(first(result, "isError", "is_error")))
+    elif frame.get("error") is not None or is_tool_result(frame.get("result")):
+        transcript.result(*outcome_of(frame.get("id"), frame))
 
 
-def _is_tool_result(result: Any) -> TypeGuard[Json]:
-    """Answers to elicitation (`action`) and sampling (`role`) have content too, under ids of the server's choosing."""
-    return (
-        isinstance(result, dict)
-        and any(key in result for key in _CONTENT)
-        and "action" not in result
-        and "role" not in result
-        and result.get("resultType") != "input_required"
-    )
+def _is_recorded(value: Json) -> bool:
+    return value.get("format") == RECORDING
+
+
+class _Recording(Transcript):
+    """It holds all that the proxy's guard saw, so what is absent did not happen."""
+
+    def conversation(self, file: str, index: int) -> Conversation:
+        return super().conversation(file, index)._replace(lacks=frozenset())
 
 
 class _Session:
-    def __init__(self, id: str, meta: Json) -> None:
-        self.transcript = Transcript("mcp", id, dict(meta))
-        self.open: dict[str, Any] = {}  # request id to the id of the call that it continues, mostly itself
-        self.suspended: dict[tuple[str, str], Any] = {}  # calls that wait for a retry or a task's result
+    """One connection."""
 
-    def add(self, frame: Json, refused: bool) -> None:
-        method, request = frame.get("method"), repr(frame.get("id"))
-        params = frame.get("params") if isinstance(frame.get("params"), dict) else {}
-        if method == "tools/call":
-            self._call(frame, request, params or {}, refused)
-        elif method == "tasks/result" and params and (key := ("task", name_of(params.get("taskId")))) in self.suspended:
-            self.open[request] = self.suspended.pop(key)
-        elif _is_answer(frame):
-            read_frame(frame, self.transcript)
-        elif method is None and request in self.open:
-            self._respond(frame, request)
+    def __init__(self, transcript: Transcript, directed: bool = False) -> None:
+        self.transcript, self.ledger = transcript, Ledger(directed)
 
-    def _call(self, frame: Json, request: str, params: Json, refused: bool) -> None:
-        key = ("retry", repr((params.get("name"), params.get("arguments")))) if self.suspended else None
-        if key in self.suspended and not refused and ("requestState" in params or "inputResponses" in params):
-            self.open[request] = self.suspended.pop(key)  # the same call, now with the input that the server wanted
-            return
-        read_frame(frame, self.transcript, refused)
-        if not refused:
-            self.open[request] = (frame.get("id"), params.get("name"), params.get("arguments"))
-
-    def _respond(self, frame: Json, request: str) -> None:
-        result = frame.get("result")
-        id, *call = self.open[request]
-        if frame.get("error") is not None or _is_tool_result(result):
-            del self.open[request]
-            read_frame({**frame, "id": id}, self.transcript)
-        elif isinstance(result, dict) and result.get("resultType") == "input_required":
-            self.suspended["retry", repr(tuple(call))] = self.open.pop(request)
-        elif isinstance(result, dict) and isinstance(result.get("task"), dict):
-            self.suspended["task", name_of(result["task"].get("taskId"))] = self.open.pop(request)
+    def add(self, frame: Json, envelope: Json, position: int) -> None:
+        self.transcript.position = position
+        if (at := time_of(envelope)) is not None:
+            self.transcript.at = at
+        refused, ledger = envelope.get("refused") is True, self.ledger
+        transcript, method = self.transcript, frame.get("method")
+        if _is_answer(frame):
+            read_frame(frame, transcript)
+        elif method == "tools/call":
+            if isinstance(frame.get("params"), dict) and not refused and ledger.resume(frame):
+                return
+            id = name_of(frame.get("id"))
+            if transcript.is_open(id):  # a task or a retry may outlast the id of its first request
+                id = f"{id}@{transcript.position}"
+            read_frame(frame | {"id": id}, transcript, refused)
+            if not refused:
+                ledger.admit(frame, id)
+        elif method is not None and "id" in frame:
+            ledger.follow(frame)
+        elif outcome := ledger.settle(frame):
+            transcript.result(*outcome)
 
 
 class _Gatherer:
     """One conversation for each id on the envelopes or, without ids, for each handshake."""
 
     def __init__(self) -> None:
-        self._sessions: list[_Session] = []
+        self._transcripts: list[Transcript] = []
         self._current: dict[str, _Session] = {}
         self._asked_by: dict[str, _Session] = {}  # responses need not repeat the conversation's id
+        self._runs: dict[str, _Session] = {}  # of our proxy
+        self._stored: dict[str, Transcript] = {}  # conversations that several runs continue
         self._meta: Json = {}
         self._position = -1
 
     def add(self, part: Json, envelope: Json) -> None:
         self._position += 1
+        if _is_recorded(part):
+            self._add_recorded(part)
+            return
         key, method, request = conversation_key(envelope), part.get("method"), repr(part.get("id"))
-        result = part.get("result")
         if method == "initialize":
             self._current.pop("", None)
-        elif isinstance(result, dict) and isinstance(result.get("serverInfo"), dict):
-            self._meta = {"server": result["serverInfo"].get("name")}
-        if method in ("tools/call", "tasks/result") or _is_answer(part):
+        self._meta = _server_in(part) or self._meta
+        if method in ("tools/call", "tasks/result", "tasks/get") or _is_answer(part):
             if key not in self._current:
-                self._current[key] = _Session(key, self._meta)
-                self._sessions.append(self._current[key])
+                self._current[key] = _Session(Transcript("mcp", key, dict(self._meta)))
+                self._transcripts.append(self._current[key].transcript)
             self._asked_by[request] = self._current[key]
-        elif method is not None or first(envelope, "dir", "sender") == "client":
+        elif (method is not None and "id" in part) or first(envelope, "dir", "sender") == "client":
             return  # the client answers the server's requests, whose ids may equal those of its own calls
         session = self._current.get(key) if key or method or _is_answer(part) else self._asked_by.get(request)
         if session is not None:
-            session.transcript.position = self._position
-            if (at := time_of(envelope)) is not None:
-                session.transcript.at = at
-            session.add(part, envelope.get("refused") is True)
+            session.add(part, envelope, self._position)
+
+    def _add_recorded(self, line: Json) -> None:
+        if (version := line.get("version")) != RECORDING_VERSION:
+            raise LogError(f"this recording has version {version!r:.20}, and this release reads {RECORDING_VERSION}")
+        session = self._runs.get(line["run"]) or self._start_run(line)
+        frame = line if _is_answer(line) else line["msg"]
+        is_request = "method" in frame and "id" in frame
+        if frame.get("method") == "tools/call" and not is_request:
+            return  # from the server, where it means nothing
+        if line["dir"] == ("client" if is_request else "server") or frame is line:
+            if is_request:
+                session.ledger.forget(frame["id"])  # the id is free again only if its response was lost
+            session.transcript.meta |= _server_in(frame)
+            session.add(frame, line, self._position)
+
+    def _start_run(self, line: Json) -> _Session:
+        key = conversation_key(line)
+        transcript = self._stored.get(key) if line.get("stored") else None
+        if transcript is None:
+            self._transcripts.append(transcript := _Recording("mcp", key))
+            if line.get("stored"):
+                self._stored[key] = transcript
+        session = self._runs[line["run"]] = _Session(transcript, directed=True)
+        return session
 
     def finish(self) -> Iterable[Transcript]:
-        for session in self._sessions or [_Session("", self._meta)]:
-            if not any(seen.source == "assistant" for seen in session.transcript.observations()):
-                session.transcript.lacks.add("assistant")
-            yield session.transcript
+        for transcript in self._transcripts or [Transcript("mcp", "", self._meta)]:
+            if not any(seen.source == "assistant" for seen in transcript.observations()):
+                transcript.lacks.add("assistant")
+            yield transcript
 
 
-MCP = PartFormat("mcp", is_frame, _Gatherer)
+def _server_in(frame: Json) -> Json:
+    result = frame.get("result")
+    known = isinstance(result, dict) and isinstance(result.get("serverInfo"), dict)
+    return {"server": frame["result"]["serverInfo"].get("name")} if known else {}
+
+
+MCP = PartFormat("mcp", lambda value: is_frame(value) or _is_recorded(value), _Gatherer)

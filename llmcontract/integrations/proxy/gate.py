@@ -1,0 +1,135 @@
+"""The proxy's dealings with the guard: whether a yes would let a call through, and what follows from the answer."""
+
+from typing import NamedTuple
+
+from llmcontract.contract import Contract
+from llmcontract.errors import Error
+from llmcontract.guard import Guard
+from llmcontract.integrations.proxy import wording
+from llmcontract.runtime.verdict import Verdict
+from llmcontract.storage.base import StoreError
+from llmcontract.traces.values import Json
+
+YES = "yes"
+_BY = "the MCP client's user"
+
+
+class Call(NamedTuple):
+    tool: str
+    args: Json
+    id: str
+
+
+class Turn(NamedTuple):
+    """A user turn that the guard was given, with what had been put to the user."""
+
+    text: str
+    reading: str
+    proposal: str = ""
+
+
+class Question(NamedTuple):
+    text: str
+    proposal: str  # empty unless the answer is to count as a user turn
+    rules: frozenset[str]  # the `else ask` rules that it names
+
+
+class Decision(NamedTuple):
+    verdict: Verdict
+    before: Turn | None = None
+    after: Turn | None = None
+
+
+# In a chat, the user's next turn ends an agreement. None will come here, so one yes would stand for ever.
+_SPENT = Turn("(That answer was for one call.)", "unclear")
+
+
+class Gate:
+    def __init__(self, contract: Contract, guard: Guard, enforcing: bool) -> None:
+        self._contract, self._guard = contract, guard
+        program = contract.program
+        used = {name for parts in (program.rules, program.updates) for part in parts for name in part.events}
+        self._hears_user = any(program.events[name].source == "user" for name in used)
+        self._may_ask = enforcing and (self._hears_user or any(rule.action == "ask" for rule in program.rules))
+
+    def question(self, call: Call, at: float) -> Question | None:
+        """None unless the call is refused now and would run after a yes: nobody is asked in vain."""
+        if not self._may_ask or (verdict := self._guard.peek(call.tool, call.args, at=at)):
+            return None
+        proposals = wording.proposals(call.tool, call.args, self._contract.program.constants.get("minor_units", 1))
+        if _lacks_only_approval(verdict):
+            return _question(proposals[0], verdict, is_consent=False)
+        for proposal in proposals if self._hears_user else ():
+            if trial := self._copy():
+                _tell(trial, Turn(YES, "confirms", proposal), at)
+                if (verdict := trial.peek(call.tool, call.args, at=at)) or _lacks_only_approval(verdict):
+                    return _question(proposal, verdict, is_consent=True)
+        return None
+
+    def decide(self, call: Call, at: float) -> Verdict:
+        return self._guard.call(call.tool, call.args, call.id, at=at)
+
+    def answer(self, call: Call, question: Question, answer: bool | None, at: float) -> Decision:
+        """One step of the store, so that no other process can spend the yes."""
+        turn = None
+        if question.proposal and answer is not None:
+            turn = Turn(YES, "confirms", question.proposal) if answer else Turn("no", "declines", question.proposal)
+        try:
+            with self._guard.transaction():
+                if turn:
+                    _tell(self._guard, turn, at)
+                if not answer:
+                    return Decision(self._turn_down(call, answer, at), turn)
+                verdict = self.decide(call, at)
+                if verdict.approval and _asking(verdict) <= question.rules:
+                    self._guard.approve(verdict.approval, by=_BY)
+                    verdict = self.decide(call, at)
+                return Decision(verdict, turn, self._spend(at) if turn else None)
+        except StoreError as error:
+            return Decision(
+                Verdict(False, summary=f"{call.tool} was not run, because it could not be checked: {error}")
+            )
+
+    def _turn_down(self, call: Call, answer: bool | None, at: float) -> Verdict:
+        """The call stays refused even if the rules have come to allow it since the question was put."""
+        verdict = self._guard.peek(call.tool, call.args, at=at)
+        if not verdict:
+            verdict = self.decide(call, at)
+        if verdict.approval and answer is not None:
+            self._guard.deny(verdict.approval, by=_BY)
+            self.decide(call, at)  # uses up the denial, so that the next attempt asks again
+        outcome = "gave no answer." if answer is None else "said no. Do not retry it."
+        violations = tuple(violation._replace(remedy="") for violation in verdict.violations)
+        return Verdict(False, violations, summary=f"{call.tool} was not run: the user was asked, and {outcome}")
+
+    def _spend(self, at: float) -> Turn | None:
+        trial = self._copy()
+        if trial and _tell(trial, _SPENT, at).violations:  # the contract has no place for a user turn here
+            return None
+        _tell(self._guard, _SPENT, at)
+        return _SPENT
+
+    def _copy(self) -> Guard | None:
+        try:
+            return self._contract.guard(snapshot=self._guard.snapshot())
+        except Error:  # the store is down, which the call's own verdict will say
+            return None
+
+
+def _tell(guard: Guard, turn: Turn, at: float) -> Verdict:
+    if turn.proposal:
+        guard.assistant(turn.proposal, at=at)
+    return guard.user(turn.text, reading=turn.reading, at=at)
+
+
+def _asking(verdict: Verdict) -> frozenset[str]:
+    return frozenset(violation.rule for violation in verdict.violations if violation.action == "ask")
+
+
+def _lacks_only_approval(verdict: Verdict) -> bool:
+    return all(violation.action != "block" for violation in verdict.violations)
+
+
+def _question(proposal: str, verdict: Verdict, is_consent: bool) -> Question:
+    text = wording.with_reasons(proposal, (violation for violation in verdict.violations if violation.action == "ask"))
+    return Question(text, proposal if is_consent else "", _asking(verdict))

@@ -1,0 +1,142 @@
+"""Following an MCP tool call to its result, through retries and tasks. The proxy and the log reader share this."""
+
+import json
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from llmcontract.traces.values import Json, first, name_of
+
+_CONTENT = ("content", "structuredContent", "structured_content", "isError", "toolResult")
+_POLLS = ("tasks/result", "tasks/get")
+_TASK_NEWS = ("notifications/tasks", "notifications/tasks/status")
+_BAD_REQUEST = (-32600, -32601, -32602)
+
+
+class Outcome(NamedTuple):
+    call: Any  # as it was given to `Ledger.admit`
+    output: Any
+    failed: bool
+
+
+def request_key(id: Any) -> str:
+    """One key for 7, 7.0 and "7", since some peers take them for the same id."""
+    return name_of(int(id) if isinstance(id, float) and id.is_integer() else id)
+
+
+def is_tool_result(result: Any) -> bool:
+    """Answers to elicitation (`action`) and sampling (`role`) have content too, under ids of the server's choosing."""
+    return (
+        isinstance(result, dict)
+        and any(key in result for key in _CONTENT)
+        and "action" not in result
+        and "role" not in result
+        and result.get("resultType") != "input_required"
+    )
+
+
+def outcome_of(call: Any, response: Json) -> Outcome:
+    if (error := response.get("error")) is not None:
+        return Outcome(call, error.get("message", error) if isinstance(error, dict) else error, True)
+    if not isinstance(result := response.get("result"), dict):
+        return Outcome(call, result, False)
+    output = result.get("content") or first(result, "structuredContent", "structured_content", "toolResult")
+    return Outcome(call, output, bool(first(result, "isError", "is_error")))
+
+
+def signature(params: Json, state: Any = None) -> bytes:
+    """Equal for calls of one tool with the same arguments, in whatever order."""
+    text = json.dumps([params.get("name"), params.get("arguments") or {}, state], sort_keys=True, default=str)
+    return sha256(text.encode()).digest()
+
+
+class Ledger:
+    """The admitted calls of one connection that have had no result.
+
+    Where it is not `directed`, a response may be the client's to a request of the server, so its shape has to decide.
+    """
+
+    def __init__(self, directed: bool) -> None:
+        self._directed = directed
+        self._key = request_key if directed else repr
+        self._open: dict[str, tuple[Any, Json]] = {}  # by request: the call and its parameters
+        self._awaiting_input: dict[bytes, list[Any]] = {}
+        self._tasks: dict[str, Any] = {}
+        self._polls: dict[str, tuple[str, str]] = {}  # by request: its method and its task
+        self._suspended = 0
+
+    def __len__(self) -> int:
+        return len(self._open) + len(self._tasks) + self._suspended
+
+    def admit(self, request: Json, call: Any) -> None:
+        self._open[self._key(request.get("id"))] = (call, request["params"])
+
+    def resume(self, request: Json) -> bool:
+        """Whether this is an admitted call again, with the input that the server wanted. Each may come back once."""
+        params = request["params"]
+        if not self._suspended or ("requestState" not in params and "inputResponses" not in params):
+            return False
+        key = signature(params, params.get("requestState"))
+        if key not in self._awaiting_input:
+            return False
+        self.admit(request, self._awaiting_input[key].pop(0))
+        self._suspended -= 1
+        if not self._awaiting_input[key]:
+            del self._awaiting_input[key]
+        return True
+
+    def follow(self, request: Json) -> None:
+        """Takes any other request, which may be asking after a task."""
+        if request["method"] in _POLLS and isinstance(params := request.get("params"), dict):
+            self._polls[self._key(request.get("id"))] = (request["method"], name_of(params.get("taskId")))
+
+    def forget(self, id: Any) -> None:
+        """No response to this request will come."""
+        self._open.pop(self._key(id), None)
+        self._polls.pop(self._key(id), None)
+
+    def settle(self, frame: Json) -> Outcome | None:
+        """Takes a response or a notification, and gives the result of a call if it holds one."""
+        if (method := frame.get("method")) is not None:
+            news = frame.get("params") if method in _TASK_NEWS else None
+            return self._task_status(name_of(news.get("taskId")), news) if isinstance(news, dict) else None
+        request = self._key(frame.get("id"))
+        if request in self._open:
+            return self._response(request, frame)
+        if request not in self._polls:
+            return None
+        method, task = self._polls.pop(request)
+        error, result = frame.get("error"), frame.get("result")
+        if method == "tasks/get":
+            return self._task_status(task, result) if isinstance(result, dict) else None
+        if task not in self._tasks or (isinstance(error, dict) and error.get("code") in _BAD_REQUEST):
+            return None  # the question failed, which does not say that the task did
+        return outcome_of(self._tasks.pop(task), frame)
+
+    def _response(self, request: str, frame: Json) -> Outcome | None:
+        call, params = self._open[request]
+        failed = frame.get("error") is not None
+        result = frame["result"] if not failed and isinstance(frame.get("result"), dict) else {}
+        task = result if result.get("resultType") == "task" else None if result.get("content") else result.get("task")
+        outcome = None
+        if result.get("resultType") == "input_required":
+            self._awaiting_input.setdefault(signature(params, result.get("requestState")), []).append(call)
+            self._suspended += 1
+        elif isinstance(task, dict):
+            self._tasks[name_of(task.get("taskId"))] = call
+            outcome = self._task_status(name_of(task.get("taskId")), task)
+        elif failed or self._directed or is_tool_result(result):
+            outcome = outcome_of(call, frame)
+        else:
+            return None
+        del self._open[request]
+        return outcome
+
+    def _task_status(self, task: str, report: Json) -> Outcome | None:
+        """A cancelled task may have done its work, so it is not taken to have failed."""
+        if task not in self._tasks:
+            return None
+        if report.get("status") in ("completed", "failed") and first(report, "result", "error") is not None:
+            return outcome_of(self._tasks.pop(task), report)
+        if report.get("status") == "failed":
+            return Outcome(self._tasks.pop(task), report.get("statusMessage"), True)
+        return None
