@@ -113,7 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the consent rules on labelled writes.")
     parser.add_argument("shared", type=Path)
     parser.add_argument("--part", choices=PARTS, help="measure only this part")
-    parser.add_argument("--show", action="store_true", help="list where the rules and the labels disagree")
+    parser.add_argument("--show", action="store_true", help="list the disagreements, in the tuning part only")
     arguments = parser.parse_args()
     if not (arguments.shared / "labels" / "consent.jsonl").is_file():
         parser.error(f"{arguments.shared} has no labels/consent.jsonl")
@@ -124,8 +124,11 @@ def main() -> None:
         for part in parts:
             counts = figures([outcome for outcome in results if outcome.part == part]).values()
             print(f"| {name} | {part} | " + " | ".join(f"{n / of:.1%} ({n}/{of})" for n, of in counts) + " |")
+    for part in parts:
+        alarms = Counter(x.rule for x in measured["llmcontract"] if (x.part, x.label) == (part, "explicit"))
+        print(f"\n{part}, `explicit` writes flagged: " + ", ".join(f"{alarms[rule]} by {rule}" for rule in RULES))
     for outcome in measured["llmcontract"] if arguments.show else ():
-        if bool(outcome.rule) == (outcome.label == "explicit"):
+        if outcome.part == "tuning" and bool(outcome.rule) == (outcome.label == "explicit"):
             print(outcome.label, outcome.rule or "passed", outcome.where)
 
 
