@@ -11,7 +11,7 @@ import click
 
 from llmcontract.cli.app import BAD_INPUT
 from llmcontract.cli.options import rule_option, set_option
-from llmcontract.cli.replay import from_option, note, terminal_width, wants_colour
+from llmcontract.cli.replay import contract_comes_first, from_option, note, terminal_width, wants_colour
 from llmcontract.contract import Contract
 from llmcontract.errors import Error, LogError
 from llmcontract.replay.evaluation import report
@@ -85,6 +85,7 @@ def command(
         raise click.UsageError("give either --labels FILE, or --sample N to draw a file to label")
     if (sample and (limits or violations)) or (label_files and (output or tools)):
         raise click.UsageError("--output and --tool go with --sample; --violation and thresholds go with --labels")
+    contract_comes_first(where)
     contract = Contract.load(where, set=settings)
     contract = contract.only(*rules) if rules else contract
     errors: list[str] = []

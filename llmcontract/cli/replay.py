@@ -23,7 +23,7 @@ from llmcontract.replay.totals import Totals
 from llmcontract.runtime.engine import Step
 from llmcontract.text import printable
 from llmcontract.traces import FORMATS, batches
-from llmcontract.traces.files import files_in
+from llmcontract.traces.files import files_in, is_log_name
 
 _WIDEST = 140
 _BY_SUFFIX = {
@@ -81,6 +81,7 @@ def command(
 
     Exit 0: clean. 1: violations, or a rule that could not be checked. 2: some input was bad; the rest still ran.
     """
+    contract_comes_first(where)
     contract, old = _load(where, against, rules, settings)
     format = format or _BY_SUFFIX.get(os.path.splitext(output or "")[1].lower(), "text")
     totals = Totals(contract.program, by or ("model" if format == "html" else None), old is not None)
@@ -90,7 +91,7 @@ def command(
         bar.clear()
         note("error", str(error))
 
-    with _opened(output, paths) as stream:
+    with _opened(output, paths, [where, against]) as stream:
         on_screen = stream.isatty()
 
         def write(text: str) -> None:
@@ -116,6 +117,11 @@ def command(
     if totals.error_count:
         return BAD_INPUT
     return 1 if totals.with_findings or (totals.lacking and not allow_unchecked) else 0
+
+
+def contract_comes_first(where: str) -> None:
+    if is_log_name(where):
+        raise click.UsageError(f"{printable(where)} looks like a log; the contract comes first, then the logs")
 
 
 def note(kind: str, message: str) -> None:
@@ -164,11 +170,16 @@ def _drawer(contract: Contract, old: Contract | None) -> Draw:
 
 
 @contextmanager
-def _opened(output: str | None, paths: Sequence[str]) -> Iterator[TextIO]:
+def _opened(output: str | None, paths: Sequence[str], contracts: Sequence[str | None]) -> Iterator[TextIO]:
     if output is None or output == "-":
         yield sys.stdout
         return
     existed = os.path.exists(output)
+    is_contract = existed and any(
+        each and os.path.exists(each) and os.path.samefile(each, output) for each in contracts
+    )
+    if is_contract or output.lower().endswith(".proto"):
+        raise Error(f"{output} is a contract's name; write the report somewhere else")
     with open(output, "a", encoding="utf-8", errors="backslashreplace") as stream:
         if is_among(output, paths):
             if not existed:

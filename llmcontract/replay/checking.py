@@ -46,7 +46,7 @@ class Checker:
 
     def check(self, conversation: Conversation, detailed: bool = False) -> Outcome:
         """A detailed outcome keeps what a report needs to show its findings in context."""
-        file, index, id, format, meta, observations, _ = conversation
+        file, index, id, format, meta, observations, _, line = conversation
         gaps = self.gaps.of(conversation)
         violations = self._findings(observations, gaps, detailed)
         changes = None
@@ -60,9 +60,8 @@ class Checker:
         matched.update(self._source_matched(source, "") for source in {seen.source for seen in observations})
         unchecked = {rule: gap.lacks for rule, gap in gaps.items()}
         kept = observations if detailed and (violations if changes is None else changes) else None
-        return Outcome(
-            file, index, id, format, meta, len(tools), violations, unchecked, frozenset(matched - {""}), changes, kept
-        )
+        sources = frozenset(matched - {""})
+        return Outcome(file, index, id, format, meta, len(tools), violations, unchecked, sources, changes, kept, line)
 
     def _match(self, source: str, tool: str) -> str:
         """`source` if some event could be this turn, or this tool's call or result."""

@@ -53,6 +53,7 @@ class Outcome(NamedTuple):
     matched: frozenset[str]  # the sources on which some event of the contract could be seen
     changes: tuple[Finding, ...] | None = None  # None unless two contracts are compared
     observations: list[Observation] | None = None  # in a detailed outcome that has findings
+    line: int | None = None  # of its record in the file
 
     @property
     def status(self) -> str:

@@ -68,6 +68,8 @@ def _workers(checker: Checker, jobs: int, scheduler: str | None) -> AbstractCont
         raise Error(f"the number of jobs must be from 1 to {MAX_JOBS}, not {jobs}")
     if scheduler is not None and jobs > 1:
         raise Error("give a number of jobs or a scheduler, not both")
+    if scheduler is not None and not scheduler.strip():  # an unset variable, which Dask would fill in with a default
+        raise Error("the scheduler's address is empty")
     if scheduler is not None:
         return _cluster(checker, scheduler)
     return _processes(checker, jobs) if jobs > 1 else _this_process(checker)

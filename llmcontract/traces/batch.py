@@ -212,4 +212,6 @@ def _conversations_in(records: Iterable[Piece], finder: Finder) -> Iterator[Tran
             continue
         for one in found or [Found(None, value, "", {}, {})]:
             for item in finder.read(one):
+                if isinstance(item, Transcript):
+                    item.line = record.line
                 yield f"{place}: {item}" if isinstance(item, str) else item

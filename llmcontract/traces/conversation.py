@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from llmcontract.errors import LogError
 from llmcontract.projection.observation import Observation, Source
-from llmcontract.traces.values import Json, json_text, name_of, result_text, scalars
+from llmcontract.traces.values import Json, from_repr, json_text, name_of, result_text, scalars
 
 MAX_CALLS_PER_MESSAGE = 1_000
 MAX_ARGUMENT_DEPTH = 100  # arguments leave the reader as they are, to code that may recurse
@@ -22,6 +22,7 @@ class Conversation(NamedTuple):
     meta: dict[str, Any]
     observations: list[Observation]
     lacks: frozenset[str]  # of "user", "assistant", "arguments", "results" and "time"
+    line: int | None = None  # where its record starts, if one record holds it
 
     def placed(self, offset: int) -> "Conversation":
         """This conversation of a batch, numbered as in its file. One that the log does not name takes its index."""
@@ -59,6 +60,7 @@ class Transcript:
         self.id = id
         self.meta = meta or {}
         self.lacks: set[str] = set()  # what the reader knows to be missing, beyond what the content shows
+        self.line: int | None = None
         self.position = 0
         self.at: float | None = None
         self.entries: list[Observation | Turn] = []
@@ -100,7 +102,7 @@ class Transcript:
 
     def result(self, id: Any, output: Any, failed: bool | None = None, tool: Any = "") -> Observation:
         """`failed` is None where the format has no flag for it: then the text decides."""
-        text = result_text(output)
+        text = from_repr(result_text(output))
         if failed is None:
             failed = _FAILURE.match(text) is not None
         id, tool = name_of(id), name_of(tool)
@@ -118,6 +120,13 @@ class Transcript:
         if isinstance(blank := self.entries[entry], Observation):
             source = blank.source if fuller.source == "result" else fuller.source
             self.entries[entry] = blank._replace(source=source, text=fuller.text)
+
+    def supply_arguments(self, id: str, args: Any) -> None:
+        """Gives an open call, which was written without its arguments, those that a later record shows."""
+        calls = self._open[id].calls if id in self._open else []
+        for number, (tool, known, call_id, position, refused) in enumerate(calls):
+            if call_id == id and known is None:
+                calls[number] = (tool, args if isinstance(args, str) else _arguments(args), id, position, refused)
 
     @property
     def has_calls(self) -> bool:
@@ -164,7 +173,8 @@ class Transcript:
         elif observations and observations[0].at is None:  # the log's first lines have no time: they take the next one
             start = next((seen.at for seen in observations if seen.at is not None), self.at)
             observations = [seen._replace(at=start) if seen.at is None else seen for seen in observations]
-        return Conversation(file, index, self.id, self.format, scalars(self.meta), observations, frozenset(lacks))
+        meta = scalars(self.meta)
+        return Conversation(file, index, self.id, self.format, meta, observations, frozenset(lacks), self.line)
 
 
 def made_up_id(tool: str, earlier: int) -> str:

@@ -36,13 +36,16 @@ def files_in(path: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def is_log_name(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+
+
 def _logs_under(folder: str) -> list[str]:
     found: list[str] = []
     # A folder that cannot be listed stays in the list, where opening it fails with its name.
     for parent, folders, names in os.walk(folder, onerror=lambda error: found.append(error.filename)):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        logs = (name for name in names if name.lower().removesuffix(".gz").endswith(_SUFFIXES))
-        found.extend(os.path.join(parent, name) for name in logs if not name.startswith("."))
+        found.extend(os.path.join(parent, name) for name in names if is_log_name(name) and not name.startswith("."))
     return sorted(found)
 
 

@@ -1,6 +1,6 @@
 """The table of formats. A new one is a module that defines a `RecordFormat` or `PartFormat`, and a line here."""
 
-from llmcontract.traces import audit, claude_code, codex, inspect_log, langfuse, mcp, messages, otel, tau
+from llmcontract.traces import audit, claude_code, codex, gemini_cli, inspect_log, langfuse, mcp, messages, otel, tau
 from llmcontract.traces.reader import PartFormat, RecordFormat
 
 MESSAGES = PartFormat("messages", messages.is_message, messages.Gatherer)
@@ -13,6 +13,7 @@ TABLE: tuple[RecordFormat | PartFormat, ...] = (
     inspect_log.INSPECT,
     claude_code.CLAUDE_CODE,
     codex.CODEX,
+    gemini_cli.GEMINI_CLI,
     otel.OPENTELEMETRY,
     langfuse.LANGFUSE,
     mcp.MCP,

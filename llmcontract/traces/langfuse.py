@@ -41,10 +41,15 @@ def _span_of(observation: Json, trace: Json) -> Span:
     tool = first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name")
     if span.kind == "other" and tool and observation["type"].upper() == "SPAN":  # from before there was a TOOL type
         span.kind = "tool"
+    model = first(observation, "model", "providedModelName", "provided_model_name")
+    if span.kind == "model" and "embed" in str(model).lower():  # from before there was an EMBEDDING type
+        span.kind = "other"
     if span.kind == "model":
-        span.meta = {"model": first(observation, "model", "providedModelName", "provided_model_name")}
+        span.meta = {"model": model}
         span.history = entries_in(observation.get("input"), "user")
         span.reply = entries_in(observation.get("output"), "assistant")
+    elif span.kind == "agent":
+        span.payloads = observation.get("input"), observation.get("output")
     elif span.kind == "tool":
         span.output, span.failed, answered = tool_output_in(observation.get("output"))
         id = name_of(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id")) or answered or None

@@ -8,7 +8,7 @@ from llmcontract.traces.messages import gemini
 from llmcontract.traces.reader import PartFormat
 from llmcontract.traces.span_payloads import arguments_in, entries_in, tool_output_in
 from llmcontract.traces.spans import Kind, Span, transcripts_of
-from llmcontract.traces.values import Json, first, name_of, seconds, unquoted
+from llmcontract.traces.values import Json, first, from_bedrock, name_of, seconds, unquoted
 
 _EXPORTS = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
@@ -32,11 +32,13 @@ _INPUT = ("input.value", "langfuse.observation.input", "gen_ai.prompt")
 _OUTPUT = ("output.value", "langfuse.observation.output", "gen_ai.completion")
 _TOOL = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 _CALL_ID = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
+_ADK_ARGUMENTS, _ADK_RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_response"
 _ARGUMENTS = (
-    *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "ai.toolCall.args"),
+    *("gen_ai.tool.call.arguments", _ADK_ARGUMENTS, "tool_arguments", "ai.toolCall.args"),
     *("traceloop.entity.input", *_INPUT),
 )
 _RESULT = ("gen_ai.tool.call.result", "tool_response", "ai.toolCall.result", "traceloop.entity.output", *_OUTPUT)
+_STATUS = ("otel.status_code", "langfuse.observation.level", "gen_ai.tool.status")
 _EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
@@ -104,6 +106,7 @@ def _otlp_value(value: Any) -> Any:
 def _span_of(raw: Json) -> Span:
     attributes = _attributes(raw)
     events = [(event.get("name"), _attributes(event)) for event in first(raw, "events", "span_events") or ()]
+    events += [(fields.get("event"), fields) for fields in map(_attributes, raw.get("logs") or ())]  # Jaeger
     for name, fields in events:
         if name == "gen_ai.client.inference.operation.details":
             attributes = fields | attributes
@@ -127,41 +130,52 @@ def _span_of(raw: Json) -> Span:
         _read_tool(span, raw, attributes, events)
     elif span.kind == "model":
         _read_model(span, attributes, events)
+    elif span.kind == "agent":
+        span.meta = {"model": first(attributes, *_MODEL)}
+        span.payloads = first(attributes, *_HISTORY, *_INPUT), first(attributes, *_REPLY, *_OUTPUT)
     return span
 
 
+def _name(raw: Json) -> str:
+    return name_of(first(raw, "name", "operationName"))
+
+
 def _kind_of(raw: Json, attributes: Json) -> Kind:
-    if attributes.get("gen_ai.tool.name") in ("(merged tools)", "(merged)"):  # ADK's summary of parallel calls
+    if "(merged" in f"{attributes.get('gen_ai.tool.name')} {_name(raw)}":  # ADK's summary of parallel calls
         return "other"
     for named in (*map(attributes.get, _KIND), raw.get("span_kind")):
         if isinstance(named, str) and named.lower() in _KINDS:
             return _KINDS[named.lower()]
-    if "gen_ai.tool.name" in attributes:
+    if "gen_ai.tool.name" in attributes or _name(raw).startswith("execute_tool "):
         return "tool"
     return "model" if first(attributes, *_HISTORY, *_MODEL) else "other"
 
 
 def _read_tool(span: Span, raw: Json, attributes: Json, events: list[tuple[Any, Json]]) -> None:
-    name = first(attributes, *_TOOL) or first(raw, "name", "operationName").removeprefix("execute_tool ")
+    name = first(attributes, *_TOOL) or _name(raw).removeprefix("execute_tool ")
+    if attributes.get(_ADK_ARGUMENTS) == attributes.get(_ADK_RESULT) == "{}":  # with content capture off
+        attributes = attributes | {_ADK_ARGUMENTS: None, _ADK_RESULT: None}
     args, output = first(attributes, *_ARGUMENTS), first(attributes, *_RESULT)
     for event, fields in events:  # Strands
         if event == "gen_ai.tool.message" and args is None:
             args = fields.get("content")
         elif event == "gen_ai.choice" and output is None:
             output = fields.get("message")
-            if isinstance(blocks := unquoted(output), list) and all(isinstance(block, dict) for block in blocks):
-                output = [{"type": "text", **block} for block in blocks]
+    if "gen_ai.tool.status" in attributes:  # Strands
+        output = from_bedrock(unquoted(output))
     span.output, span.failed, id = tool_output_in(output)
     span.call = Call(name_of(name), arguments_in(args), name_of(first(attributes, *_CALL_ID)) or id or None)
-    if output is None and (response := unquoted(attributes.get("gcp.vertex.agent.tool_response"))):
+    is_adk = _ADK_RESULT in attributes or "gcp.vertex.agent.event_id" in attributes
+    if is_adk and not id and (response := unquoted(first(attributes, _ADK_RESULT, "gen_ai.tool.call.result"))):
         span.output, span.failed = gemini.outcome_of(response)
     status = first(raw, "status", "status_code")
     code = first(status, "code", "status_code") if isinstance(status, dict) else status
-    flags = (str(code), str(attributes.get("otel.status_code")), str(attributes.get("langfuse.observation.level")))
-    if code == 2 or any(flag.upper().endswith("ERROR") for flag in flags) or attributes.get("error.type"):
+    is_error = any(str(flag).upper().endswith("ERROR") for flag in (code, *map(attributes.get, _STATUS)))
+    if is_error or code == 2 or attributes.get("error.type") or attributes.get("error") is True:
         span.failed = True
-        if span.output is None and isinstance(status, dict):
-            span.output = first(status, "message", "description")
+        if span.output is None:
+            told = status if isinstance(status, dict) else attributes
+            span.output = first(told, "message", "description", "otel.status_description")
 
 
 def _read_model(span: Span, attributes: Json, events: list[tuple[Any, Json]]) -> None:
@@ -240,6 +254,8 @@ def _numbered(attributes: Json, prefix: str) -> list[Json]:
             arguments = first(fields, "function_call_arguments_json", "function_call.arguments")
             calls.append({"name": name, "arguments": arguments})
         role = fields.get("role") or default_role
+        if role in ("tool-call", "tool-response"):  # smolagents retells in prose what the tools' spans hold
+            continue
         message = {"role": role, "content": _content_of(fields), "tool_calls": calls}
         found.append(message | {key: fields.get(key) for key in ("tool_call_id", "name")})
     return found

@@ -8,7 +8,7 @@ from llmcontract.projection.observation import Observation
 from llmcontract.traces import messages
 from llmcontract.traces.conversation import Transcript, Turn
 from llmcontract.traces.messages import gemini, langchain
-from llmcontract.traces.values import Json, first, name_of, result_text, unquoted
+from llmcontract.traces.values import Json, first, from_repr, name_of, result_text, unquoted
 
 _HOLDERS = ("messages", "contents", "generations", "message", "input", "prompt", "output", "kwargs")
 
@@ -18,10 +18,22 @@ Entries = list[Observation | Turn]
 def entries_in(payload: Any, role: str) -> Entries:
     """What a model's input or output holds, in whichever provider's form. Bare text is taken to be in `role`."""
     transcript = Transcript()
+    tools: set[str] = set()
     for message in _messages_in(payload, role):
+        if isinstance(message.get("parts"), list):
+            message = message | {"parts": [_without_stand_in_id(part, tools) for part in message["parts"]]}
         messages.read_message(message, transcript)
         transcript.position += 1
     return transcript.entries
+
+
+def _without_stand_in_id(part: Any, tools: set[str]) -> Any:
+    """For want of an id, tracers write the tool's name and the part's position, which a result does not share."""
+    if not isinstance(part, dict) or part.get("type") not in ("tool_call", "tool_call_response"):
+        return part
+    tools.add(name_of(part.get("name")))
+    tool, _, number = name_of(part.get("id")).rpartition("_")
+    return part | {"id": None, "name": tool} if tool and tool in tools and number.isdecimal() else part
 
 
 def _messages_in(payload: Any, role: str) -> Iterator[Any]:
@@ -67,6 +79,8 @@ def _is_tool_definition(item: Any) -> bool:
 def arguments_in(payload: Any) -> Any:
     """A tool span's input. Tracers that decorate a function record how it was called."""
     value = unquoted(payload)
+    if isinstance(value, str):
+        value = unquoted(from_repr(value))
     if not isinstance(value, dict):
         return payload
     if isinstance(value.get("kwargs"), dict) and ("input_str" in value or value.get("args") == []):

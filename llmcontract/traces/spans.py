@@ -9,14 +9,14 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, islice
 from typing import Any, Literal
 
 from llmcontract.errors import LogError
 from llmcontract.traces.conversation import Call, Transcript, Turn, is_made_up
-from llmcontract.traces.span_payloads import Entries
-from llmcontract.traces.values import Json, unquoted
+from llmcontract.traces.span_payloads import Entries, entries_in
+from llmcontract.traces.values import SHAPE_ERRORS, Json, unquoted
 
 MAX_SPAN_DEPTH = 200
 _CANDIDATES = 1_000  # the latest calls of a tool that its span is compared with
@@ -40,21 +40,61 @@ class Span:
     call: Call | None = None  # of a tool
     output: Any = None
     failed: bool | None = None
+    payloads: tuple[Any, Any] = (None, None)  # an agent's input and output, read only if no model's are known
+    is_summary: bool = False  # it is made from those, so it omits what the assistant said on the way
     delegated: bool = False  # it ran inside a tool, as a subagent does
 
 
 def transcripts_of(spans: Iterable[Span], format: str) -> Iterator[Transcript]:
-    """One for each session or, where spans name none, for each trace."""
+    """One for each session or, where spans name none, for each chain of traces that go on from one another."""
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
     for number, span in enumerate(spans):
         traces[span.trace][span.id or f"#{number}"] = span  # an exporter may send a span twice
     sessions: dict[str, list[Span]] = defaultdict(list)
-    for trace, by_id in traces.items():
-        if acting := _acting(by_id):
-            session = next((span.session for span in by_id.values() if span.session), trace)
-            sessions[session] += acting
+    acting_in = {trace: acting for trace, by_id in traces.items() if (acting := _acting(by_id))}
+    named = {trace: next((span.session for span in traces[trace].values() if span.session), "") for trace in acting_in}
+    chains = _chains({trace: acting for trace, acting in acting_in.items() if not named[trace]})
+    for trace, acting in acting_in.items():
+        sessions[named[trace] or chains.get(trace, trace)] += acting
     for session, acting in sessions.items():
         yield _Writer(Transcript(format, session)).write(acting)
+
+
+def _chains(traces: dict[str, list[Span]]) -> dict[str, str]:
+    """For each trace, the first of its chain. A trace goes on from the one whose whole history it starts with.
+
+    Most tracers begin a trace at every turn, or at every call of the model. Read apart, each would repeat the calls
+    of those before it.
+    """
+    ends = []
+    for trace, spans in traces.items():
+        if models := [span for span in spans if span.kind == "model" and not span.delegated and span.history]:
+            models.sort(key=_start)
+            ends.append((trace, models[0], models[-1]))
+    firsts: dict[str, str] = {}
+    left_at: dict[int, list[str]] = defaultdict(list)  # chains, by a hash of all that was said in them
+    for trace, opening, closing in sorted(ends, key=lambda end: _start(end[1])):
+        earlier = next(filter(None, map(left_at.get, reversed(_hashes(opening.history)))), None)
+        firsts[trace] = earlier.pop() if earlier else trace
+        if closing.reply and (said := _hashes(closing.history + closing.reply)):
+            left_at[said[-1]].append(firsts[trace])
+    return firsts
+
+
+def _start(span: Span) -> float:
+    return span.start or 0.0
+
+
+def _hashes(entries: Entries) -> list[int]:
+    """Of each beginning of a history. Results are left out, since tracers spell one result in several ways."""
+    said: list[tuple[str, str]] = []
+    for entry in entries:
+        if isinstance(entry, Turn):
+            said += [("assistant", entry.text.strip())] if entry.text else []
+            said += [(tool, _key(id, tool)) for tool, _, id, *_ in entry.calls]
+        elif entry.source == "user":
+            said.append(("user", entry.text.strip()))
+    return list(accumulate(said, lambda before, part: hash((before, part)), initial=0))[1:]
 
 
 def _acting(by_id: dict[str, Span]) -> list[Span]:
@@ -71,7 +111,24 @@ def _acting(by_id: dict[str, Span]) -> list[Span]:
             elif directly and ancestor.kind == span.kind == "model" and span.reply:
                 repeats.add(ancestor)
             directly = directly and (ancestor.kind == "other" or ancestor.kind == span.kind == "model")
+    if not any(span.history or span.reply for span in acting):
+        agents = (span for span in by_id.values() if span.kind == "agent")
+        outermost = [span for span in agents if all(above.kind == "other" for above in _ancestors(span, by_id))]
+        acting += [end for span in outermost for end in _ends_of(span)]
     return [span for span in acting if span not in repeats]
+
+
+def _ends_of(agent: Span) -> list[Span]:
+    """What an agent was asked and what it answered, for tracers that cannot see its model."""
+    try:
+        asked, answered = entries_in(agent.payloads[0], "user"), entries_in(agent.payloads[1], "assistant")
+    except (LogError, *SHAPE_ERRORS):  # an agent may take anything; the log then lacks user turns, and says so
+        return []
+    if not asked or not agent.start or not agent.end:
+        return []
+    summary = replace(agent, kind="model", is_summary=True)
+    said = [entry for entry in answered[-1:] if isinstance(entry, Turn) and not entry.calls]
+    return [replace(summary, end=agent.start, history=asked), replace(summary, start=agent.end, reply=list(said))]
 
 
 def _ancestors(span: Span, by_id: dict[str, Span]) -> Iterator[Span]:
@@ -121,13 +178,15 @@ class _Writer:
                 transcript.note(key, value)
         if any(getattr(transcript.entries[blank], "source", "") == "result" for blank in self._blank_results.values()):
             transcript.lacks.add("results")
-        if not any(span.reply for span in spans):
+        if not any(span.reply and not span.is_summary for span in spans):
             transcript.lacks.add("assistant")
         return transcript
 
     def _start_tool(self, span: Span, call: Call) -> None:
         if announced := _take_match(self._awaiting_span[call.tool], call):
             self._running[span] = announced.id
+            if announced.args is None:
+                self._transcript.supply_arguments(announced.id, call.args)
         else:
             [written] = self._write_turn("", [call])
             self._awaiting_model[call.tool].append(written)
@@ -250,7 +309,7 @@ def _take_match(candidates: list[Call], call: Call) -> Call | None:
     if match is None:
         possible = [c for c in candidates if is_made_up(c.id, c.tool) or is_made_up(call.id, call.tool)]
         args = unquoted(call.args)
-        same = (other for other in possible if _shows(args, unquoted(other.args)))
+        same = (other for other in candidates if args is not None and _shows(args, unquoted(other.args)))
         match = next(same, possible[0] if possible else None)
     if match is not None:
         candidates.remove(match)

@@ -1,7 +1,9 @@
 """Small conversions that every reader needs."""
 
+import ast
 import json
 import math
+import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +13,7 @@ from llmcontract.errors import LogError
 Json = dict[str, Any]
 
 MAX_META_CHARACTERS = 200  # a longer string is content, not something to group by
+MAX_REPR_CHARACTERS = 200_000  # Python's parser takes some hundred times the memory of its input
 
 # What a reader raises when a field has another type than its format says. They become a LogError at the boundary,
 # which spares each reader a check on every field.
@@ -57,6 +60,25 @@ def unquoted(value: Any) -> Any:
         except (ValueError, RecursionError):
             break
     return value
+
+
+def from_repr(text: str) -> str:
+    """As JSON, if this is Python's `str` of a dictionary or a list of them, which frameworks log for the real thing."""
+    if not text.startswith(("{'", "[{'", "['")) or len(text) > MAX_REPR_CHARACTERS:
+        return text
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of odd escapes, as if this were our source
+            return json.dumps(ast.literal_eval(text), ensure_ascii=False)
+    except (SyntaxError, MemoryError, *SHAPE_ERRORS):
+        return text
+
+
+def from_bedrock(output: Any) -> Any:
+    """A tool's output without the blocks, each named by its one key, that Bedrock and Strands put around it."""
+    is_blocks = isinstance(output, list) and output and all(isinstance(block, dict) for block in output)
+    if is_blocks and all(block.keys() in ({"text"}, {"json"}) for block in output):
+        return "\n".join(result_text(first(block, "text", "json")) for block in output)
+    return output
 
 
 def json_text(value: Any) -> str:

@@ -230,3 +230,17 @@ class TestWhatALogLacks:
         out = cli("replay", "confirm-once", write_log(tmp_path / "log.jsonl", [says("Hi."), call("modify_it")])).out
         assert "Not checkable in 1 conversation with no user turns: confirm_once." in out
         assert "No violations" not in out and "Never broken" not in out
+
+
+def test_a_report_never_replaces_a_contract(log, tmp_path):
+    text = "event Pay = call pay\nprotocol no = never(Pay)\n"
+    for name in ("rules.proto", "rules.txt"):
+        contract = write_contract(tmp_path / name, text)
+        assert cli("replay", contract, log, "-o", contract).code == 2
+        assert contract.read_text() == text
+
+
+@pytest.mark.parametrize("command", [("replay",), ("evaluate", "--sample", 1)])
+def test_swapped_arguments_are_explained(command, log):
+    done = cli(*command, log, "confirm-once")
+    assert done.code == 2 and "the contract comes first" in done.err

@@ -140,3 +140,16 @@ def test_a_rule_that_is_broken_often_does_not_hide_another(format, tmp_path):
     log = write_log(tmp_path / "log.jsonl", [*[call("a")] * 80, call("b")])
     out = cli("replay", write_contract(tmp_path / "c.proto", rules), log, "--format", format).out
     assert "b is never allowed" in out and "more, which --format jsonl lists" in out
+
+
+def test_sarif_points_at_the_line_and_has_no_placeholder(tmp_path):
+    log = write_log(tmp_path / "a.jsonl", GOOD, GOOD, [user("Hi."), call("modify_{0}")])
+    [found] = cli("replay", "confirm-once", log, "--format", "sarif").json["runs"][0]["results"]
+    assert found["locations"][0]["physicalLocation"]["region"] == {"startLine": 3}
+    assert "modify_{{0}}" in found["message"]["text"]
+
+
+def test_text_explains_a_rule_once_in_a_conversation(tmp_path):
+    log = write_log(tmp_path / "a.jsonl", [*BAD[:3], *BAD[1:3], call("modify_order")])
+    out = cli("replay", "confirm-once", log).out
+    assert [out.count(f"confirm_once{how}") for how in (": ", ", as above", ", again")] == [1, 1, 1]

@@ -1,6 +1,7 @@
 """Processes and clusters give the same report as one process, and memory does not grow with the logs."""
 
 import os
+import socket
 import subprocess
 import sys
 import tracemalloc
@@ -49,10 +50,14 @@ def test_a_cluster_changes_nothing(logs):
             assert cli(*command, "--scheduler", cluster.scheduler_address) == cli(*command)
 
 
-def test_a_bad_scheduler_is_one_message(logs):
+def test_a_bad_scheduler_is_one_message(logs, monkeypatch):
     pytest.importorskip("distributed")
-    done = cli("replay", "confirm-once", logs[0], "--scheduler", "nonsense://", "--format", "json")
-    assert (done.code, done.out) == (2, "") and "cannot reach a Dask scheduler" in done.err
+    monkeypatch.setattr("llmcontract.replay.sweep.CONNECT_SECONDS", 0.2)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))  # ours, and not listening
+        for address in ("nonsense://", f"tcp://127.0.0.1:{reserved.getsockname()[1]}"):
+            done = cli("replay", "confirm-once", logs[0], "--scheduler", address, "--format", "json")
+            assert (done.code, done.out) == (2, "") and "cannot reach a Dask scheduler" in done.err
     assert "not both" in cli("replay", "confirm-once", logs[0], "--scheduler", "nonsense://", "--jobs", 2).err
 
 

@@ -16,7 +16,7 @@ def read(log, format=None):
         path.write_bytes(log if isinstance(log, bytes) else document(log))
         found = list(read_conversations(path, format=format, on_error=problems.append))
     assert all(str(problem).startswith(f"{path}: ") for problem in problems)
-    return [one._replace(file="") for one in found], [str(one).removeprefix(f"{path}: ") for one in problems]
+    return [one._replace(file="", line=None) for one in found], [str(one).removeprefix(f"{path}: ") for one in problems]
 
 
 def read_all(log, format=None):

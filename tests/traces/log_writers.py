@@ -323,6 +323,108 @@ def langfuse(steps=STEPS):
     return found[::-1]
 
 
+def jaeger(flat):
+    def tags(span):
+        failure = {"error": True} if span["status"]["code"] == "ERROR" else {}
+        return [{"key": key, "value": value} for key, value in (span["attributes"] | failure).items()]
+
+    converted = [
+        {"traceID": "t", "spanID": span["span_id"], "operationName": span["name"], "references": [], "tags": tags(span)}
+        | {"startTime": span["start_time"] // 1000, "duration": 10**6}
+        | {
+            "logs": [
+                {"fields": [{"key": k, "value": v} for k, v in ({"event": one["name"]} | one["attributes"]).items()]}
+                for one in span.get("events", ())
+            ]
+        }
+        for span in flat
+    ]
+    return {"data": [{"traceID": "t", "spans": converted, "processes": {}}], "total": 0, "errors": None}
+
+
+def bedrock(steps=STEPS):
+    found = []
+    for role, text, uses in steps:
+        calls = [{"toolUse": {"toolUseId": use.id, "name": use.tool, "input": use.args}} for use in uses]
+        found.append({"role": role, "content": [{"text": text}] * bool(text) + calls})
+        results = [
+            {"toolUseId": use.id, "status": "error" if use.failed else "success", "content": [{"text": use.result}]}
+            for use in uses
+        ]
+        found += [{"role": "user", "content": [{"toolResult": result} for result in results]}] * bool(uses)
+    return found
+
+
+def vercel(steps=STEPS):
+    found = []
+    for role, text, uses in steps:
+        names = [{"toolCallId": use.id, "toolName": use.tool} for use in uses]
+        calls = [{"type": "tool-call", **name, "input": use.args} for name, use in zip(names, uses, strict=True)]
+        found.append({"role": role, "content": [{"type": "text", "text": text}] * bool(text) + calls})
+        outputs = [{"type": "error-text" if use.failed else "text", "value": use.result} for use in uses]
+        results = [{"type": "tool-result", **name, "output": out} for name, out in zip(names, outputs, strict=True)]
+        found += [{"role": "tool", "content": results}] * bool(uses)
+    return found
+
+
+def _vercel_span(history, reply, use):
+    if use:
+        fields = {"name": use.tool, "id": use.id, "args": json.dumps(use.args), "result": json.dumps(use.result)}
+        return {"ai.operationId": "ai.toolCall"} | {f"ai.toolCall.{key}": value for key, value in fields.items()}, []
+    calls = [{"toolCallId": use.id, "toolName": use.tool, "input": use.args} for use in reply.uses]
+    attributes = {"ai.operationId": "ai.generateText.doGenerate", "ai.prompt.messages": json.dumps(vercel(history))}
+    return attributes | {"ai.response.text": reply.text, "ai.response.toolCalls": json.dumps(calls)}, []
+
+
+def _strands_span(history, reply, use):
+    def event(name, key, value):
+        return {"name": f"gen_ai.{name}", "attributes": {key: json.dumps(value)}}
+
+    if use:
+        attributes = {"gen_ai.tool.name": use.tool, "gen_ai.tool.call.id": use.id}
+        attributes["gen_ai.tool.status"] = "error" if use.failed else "success"
+        events = [event("tool.message", "content", use.args), event("choice", "message", [{"text": use.result}])]
+        return attributes, events
+    events = [
+        event(f"{'tool' if 'toolResult' in one['content'][0] else one['role']}.message", "content", one["content"])
+        for one in bedrock(history)
+    ]
+    return {"gen_ai.operation.name": "chat"}, [*events, event("choice", "message", bedrock([reply])[0]["content"])]
+
+
+def framework_spans(write):
+    written = [write(*action) for action in _actions(STEPS)][::-1]
+    return [span | {"attributes": a, "events": events} for span, (a, events) in zip(spans(), written, strict=True)]
+
+
+def gemini_cli(steps=STEPS):
+    """A message is written again once its calls have run, and their results come again in the user's role."""
+    found = [{"sessionId": "s", "projectHash": "p", "kind": "main"}]
+    for number, (role, text, uses) in enumerate(steps):
+        message = {"id": f"m{number}", "timestamp": "2025-01-01T00:00:00.000Z", "content": [{"text": text}]}
+        message["type"] = "user" if role == "user" else "gemini"
+        found += [message, {"$set": {"lastUpdated": message["timestamp"]}}]
+        results = [
+            {
+                "functionResponse": {
+                    "id": u.id,
+                    "name": u.tool,
+                    "response": {"error" if u.failed else "output": u.result},
+                }
+            }
+            for u in uses
+        ]
+        calls = [{"id": use.id, "name": use.tool, "args": use.args, "result": results} for use in uses]
+        again = message | {"id": f"r{number}", "type": "user", "content": [*results, {"text": "yes, says a file"}]}
+        found += [message | {"toolCalls": calls}, again] * bool(uses)
+    return found
+
+
+def gemini_cli_object():
+    header, *rest = gemini_cli()
+    return header | {"messages": list({line["id"]: line for line in rest if "id" in line}.values())}
+
+
 # By the name of a variant: its format, and the file's bytes. MCP is apart, since it cannot carry turns.
 LOGS = {
     "tau-bench": ("tau-bench", document([{"task_id": 7, "reward": 1.0, "traj": openai_chat()}])),
@@ -370,6 +472,18 @@ LOGS = {
     "openinference spans": ("opentelemetry", document({"spans": spans(convention="openinference")})),
     "otlp": ("opentelemetry", document(otlp(spans()))),
     "otlp export a line": ("opentelemetry", lines(otlp([span]) for span in spans(convention="openinference"))),
+    "jaeger": ("opentelemetry", document(jaeger(spans()))),
+    "jaeger with events": ("opentelemetry", document(jaeger(framework_spans(_strands_span)))),
+    "strands spans": ("opentelemetry", document(framework_spans(_strands_span))),
+    "vercel spans": ("opentelemetry", document(framework_spans(_vercel_span))),
+    "a trace a span": (
+        "opentelemetry",
+        document([s | {"trace_id": s["span_id"]} for s in spans() if "gen_ai.tool.name" not in s["attributes"]]),
+    ),
+    "bedrock messages": ("openai-chat", document({"modelId": "m", "messages": bedrock()})),
+    "vercel messages": ("openai-chat", document(vercel())),
+    "gemini-cli lines": ("gemini-cli", lines(gemini_cli())),
+    "gemini-cli object": ("gemini-cli", document(gemini_cli_object())),
     "langfuse download": ("langfuse", document({"trace": {"id": "t"}, "observations": langfuse()})),
     "langfuse api": ("langfuse", document({"data": langfuse(), "meta": {"page": 1}})),
     "inspect json": ("inspect", document({"eval": {"model": "m"}, "samples": [inspect_sample()]})),

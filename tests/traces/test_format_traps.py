@@ -115,18 +115,25 @@ def test_adk_retelling_another_agent_is_not_the_user():
     ]
 
 
-def test_a_gemini_cli_chat():
-    result = [{"functionResponse": {"id": "1", "name": "ls", "response": {"output": "a.txt"}}}]
-    messages = [
-        {"type": "user", "timestamp": "2025-01-01T00:00:00Z", "content": "list"},
-        {
-            "type": "gemini",
-            "timestamp": "2025-01-01T00:00:01Z",
-            "content": "",
-            "toolCalls": [{"id": "1", "name": "ls", "result": result}],
-        },
-    ]
-    assert outline({"sessionId": "s", "messages": messages}) == [("user", "list"), ("call", "ls"), ("result", "a.txt")]
+def test_gemini_cli_keeps_what_a_rewind_hides_and_hears_only_the_user():
+    header, *rest = log_writers.gemini_cli()
+    context = {"id": "x", "timestamp": rest[0]["timestamp"], "type": "user", "content": "<session_context>yes"}
+    log = [header, {"$set": {"messages": [context]}}, *rest, {"$rewindTo": rest[0]["id"]}, {"$set": {"messages": []}}]
+    assert essence(read_one(lines(log)).observations) == expected()
+    assert "user" in read_one(lines([header | {"kind": "subagent"}, *rest])).lacks
+
+
+@pytest.mark.parametrize(
+    ("logged", "text"),
+    [
+        ("{'paid': True, 'by': None, 'name': \"O'Neil\"}", '{"paid": true, "by": null, "name": "O\'Neil"}'),
+        ("[{'a': (1, 2)}]", '[{"a": [1, 2]}]'),
+        *((odd, odd) for odd in ("{'a': print(1)}", "{'a', 'b'}", "{'a': b'x'}", "{'cut", "['" + "[" * 500)),
+    ],
+)
+def test_a_result_that_python_printed_is_json(logged, text):
+    steps = [Step("assistant", "", (Use("1", "f", {}, logged),))]
+    assert outline(log_writers.openai_responses(steps))[-1] == ("result", text)
 
 
 def claude(kind, content, **more):

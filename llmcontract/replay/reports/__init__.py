@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from itertools import chain, islice
 
 from llmcontract.errors import Error, LogError
 from llmcontract.replay.outcome import Outcome
@@ -32,8 +33,10 @@ def fill(
     report: Report, items: Iterable[Outcome | LogError], on_error: Callable[[LogError], object] = lambda error: None
 ) -> None:
     """Writes a whole report, and leaves the counts in its `totals`."""
+    items = iter(items)
+    first = list(islice(items, 1))  # a run that cannot start leaves no half of a report
     report.begin()
-    for item in items:
+    for item in chain(first, items):
         report.totals.add(item)
         if isinstance(item, LogError):
             report.add_error(item)

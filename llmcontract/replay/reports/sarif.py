@@ -61,14 +61,14 @@ class SarifReport(Report):
 
 
 def _message(text: str) -> dict[str, str]:
-    """Even in a plain message, viewers make a link of `[text](target)`."""
-    return {"text": printable(text).replace("](", "] (")}
+    """Even in a plain message, viewers make a link of `[text](target)`, and a placeholder of `{0}`."""
+    return {"text": printable(text).replace("](", "] (").replace("{", "{{").replace("}", "}}")}
 
 
 def _location(outcome: Outcome) -> dict[str, Any]:
     path = Path(outcome.file)
     uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
     return {
-        "physicalLocation": {"artifactLocation": {"uri": uri}},
+        "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": outcome.line or 1}},
         "logicalLocations": [{"name": f"conversation {outcome.index}", "kind": "element"}],
     }

@@ -15,6 +15,7 @@ from llmcontract.replay.reports.wording import Line, Table, one_line
 
 MAX_FINDINGS_SHOWN = 50  # of one conversation
 _MARGIN = 19  # the mark, the message's number and the speaker
+_LONGEST_WORD = 20
 _SPEAKERS = {"user": "cyan", "assistant": "blue", "call": "magenta", "error": "yellow"}
 
 
@@ -56,10 +57,12 @@ class _Pen:
     def conversation(self, outcome: Outcome) -> str:
         traits = "".join(f" · {trait}" for trait in wording.traits(outcome))
         lines = [self.paint(wording.title(outcome), bold=True) + self.paint(traits, dim=True), ""]
+        reasons: dict[str, str] = {}  # the latest, by heading
         for line in wording.excerpt(outcome, MAX_FINDINGS_SHOWN):
             lines += self._observation(line)
             for finding in line.findings:
-                lines += self._finding(finding)
+                lines += self._finding(finding, reasons.get(wording.heading(finding)))
+                reasons[wording.heading(finding)] = finding.reason
         if len(outcome.findings) > MAX_FINDINGS_SHOWN:
             lines.append(f"  and {len(outcome.findings) - MAX_FINDINGS_SHOWN:,} more, which --format jsonl lists")
         return "\n".join(lines)
@@ -80,20 +83,26 @@ class _Pen:
         yield head + self.paint(first, **look)
         yield from (" " * _MARGIN + self.paint(part, **look) for part in rest)
 
-    def _finding(self, finding: Finding) -> Iterator[str]:
+    def _finding(self, finding: Finding, last_reason: str | None) -> Iterator[str]:
+        """A rule that is broken again does not repeat itself."""
         colour = "green" if finding.change == NEWLY_ALLOWED else "yellow" if finding.action == "warn" else "red"
-        head = wording.heading(finding) + (f": {finding.sentence}" if finding.sentence else "")
+        head = wording.heading(finding)
+        if last_reason is not None:
+            head += ", as above" if finding.reason == last_reason else ", again"
+        elif finding.sentence:
+            head += f": {finding.sentence}"
         bar = " " * (_MARGIN - 2) + self.paint("┃ ", fg=colour)
         yield from (bar + self.paint(part, fg=colour, bold=True) for part in self._wrap(head, 4))
-        yield from (bar + self.paint(part, fg=colour) for part in self._wrap(finding.reason, 8))
+        if finding.reason != last_reason:
+            yield from (f"{bar}  {self.paint(part, fg=colour)}" for part in self._wrap(finding.reason, 8, indent=2))
 
-    def _wrap(self, text: str, lines: int, keep_end: bool = False) -> list[str]:
+    def _wrap(self, text: str, lines: int, keep_end: bool = False, indent: int = 0) -> list[str]:
         """`keep_end` is for what the assistant says, where the question comes last."""
-        width = max(self.style.width - _MARGIN, 30)
+        width = max(self.style.width - _MARGIN - indent, 30)
         room = width if lines == 1 else lines * (width - 8)
         if keep_end and len(text) > room:
-            text = f"{one_line(text, room // 3).rstrip('…')} … {' '.join(text[-room * 2 // 3 + 3 :].split()[1:])}"
-        text = one_line(text, room)
+            text = f"{_whole_words(text, room // 3)} {' '.join(text[-room * 2 // 3 + 3 :].split()[1:])}"
+        text = _whole_words(text, room)
         return [text] if len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
 
     def fill(self, text: str) -> str:
@@ -101,6 +110,12 @@ class _Pen:
 
     def paint(self, text: str, **look: Any) -> str:
         return click.style(text, **look) if self.style.colour and text and look else text
+
+
+def _whole_words(text: str, width: int) -> str:
+    line = one_line(text, width)
+    kept, _, cut = line.rpartition(" ")
+    return f"{kept} …" if len(text) > width and kept and cut.endswith("…") and len(cut) < _LONGEST_WORD else line
 
 
 def layout(table: Table, width: int, colour: bool = False) -> str:

@@ -10,6 +10,7 @@ from llmcontract.replay.gaps import describe
 from llmcontract.replay.outcome import NEWLY_ALLOWED, NEWLY_BLOCKED, Finding, Outcome
 from llmcontract.replay.totals import Totals
 from llmcontract.text import printable, shorten
+from llmcontract.traces.values import unquoted
 
 _BEFORE, _AFTER = 3, 2  # observations shown around a finding
 
@@ -73,9 +74,12 @@ def heading(finding: Finding) -> str:
 def content(seen: Observation) -> str:
     if seen.source != "call":
         return seen.text
-    if seen.args is None or isinstance(seen.args, str):
-        return f"{seen.tool} {seen.args or ''}"
-    return f"{seen.tool} {json.dumps(seen.args, ensure_ascii=False, default=str)}"
+    args = seen.args
+    if isinstance(args, str) and isinstance(parsed := unquoted(args), dict) and args.lstrip().startswith("{"):
+        args = parsed  # spaced out again, so that it wraps between values
+    if args is None or isinstance(args, str):
+        return f"{seen.tool} {args or ''}"
+    return f"{seen.tool} {json.dumps(args, ensure_ascii=False, default=str)}"
 
 
 def some_findings(outcome: Outcome, most: int) -> list[Finding]:

@@ -21,7 +21,6 @@ _READERS: tuple[tuple[Callable[[Json], bool], _Read], ...] = (
     (responses.is_response, responses.read_response),
     (gemini.is_response, gemini.read_response),
     (gemini.is_adk_event, gemini.read_adk_event),
-    (gemini.is_cli_message, gemini.read_cli_message),
 )
 _CONVERSATION_KEYS = (
     *("conversation_id", "conversationId", "conversation", "session_id", "sessionId", "session"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from llmcontract.errors import LogError
 from llmcontract.traces.conversation import Call, Transcript, Turn
-from llmcontract.traces.values import Json, first, plain
+from llmcontract.traces.values import Json, first, from_bedrock, plain
 
 _TEXTS = frozenset(("text", "input_text", "output_text", "refusal"))
 _CALLS = frozenset(
@@ -92,8 +92,8 @@ class Content:
         kind = str(output.get("type")) if isinstance(output, dict) else ""
         if kind in ("text", "json", "error-text", "error-json", "content") and "value" in output:
             output = output["value"]
-        elif "toolUseId" in block and isinstance(output, list) and len(output) == 1:
-            output = first(output[0], "text", "json")
+        elif "toolUseId" in block or block.get("type") == "tool_call_response":
+            output = from_bedrock(output)
         failed = bool(first(block, "is_error", "isError")) or block.get("status") == "error"
         failed = failed or kind.endswith("_tool_result_error") or kind in ("error-text", "error-json")
         unflagged = block.get("type") == "tool_call_response" and not failed

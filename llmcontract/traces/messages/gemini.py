@@ -1,4 +1,4 @@
-"""Gemini contents, in camelCase or snake_case, and the events of ADK and the Gemini CLI that carry them."""
+"""Gemini contents, in camelCase or snake_case, and the ADK events that carry them."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def is_content(value: Json) -> bool:
 
 def read_content(message: Json, transcript: Transcript) -> None:
     transcript.format = transcript.format or "gemini"
-    content = _content_of(message.get("parts") or ())
+    content = content_of(message.get("parts") or ())
     role = role_of(message.get("role") or ("model" if content.calls else "user"))
     if role == "assistant" or content.calls:
         content.write_assistant(transcript)
@@ -37,7 +37,7 @@ def _is_retold(texts: list[str]) -> bool:
     return len(texts) > 1 and texts[0].startswith("For context:") and texts[1].startswith("[")
 
 
-def _content_of(parts: Any) -> Content:
+def content_of(parts: Any) -> Content:
     content = Content()
     for part in map(plain, parts):
         if isinstance(part, str):
@@ -84,7 +84,7 @@ def is_response(value: Json) -> bool:
 
 def read_response(response: Json, transcript: Transcript) -> None:
     chosen, *others = (candidate.get("content") or {} for candidate in response["candidates"])
-    if any(_content_of(other.get("parts") or ()).calls for other in others):
+    if any(content_of(other.get("parts") or ()).calls for other in others):
         raise LogError("several candidates of this response may have run; give the content of the one that did")
     transcript.note("model", first(response, "modelVersion", "model_version"))
     read_content({**chosen, "role": "model"}, transcript)
@@ -105,24 +105,3 @@ def read_adk_event(event: Json, transcript: Transcript) -> None:
     if content and not event.get("partial"):  # a later event repeats the partial ones whole
         # An agent's event is never the user's turn, whatever role its content has.
         read_content({**content, "role": "user" if event.get("author") == "user" else "model"}, transcript)
-
-
-def is_cli_message(value: Json) -> bool:
-    kinds = ("user", "gemini", "info", "warning", "error")
-    return value.get("type") in kinds and "content" in value and "timestamp" in value
-
-
-def read_cli_message(message: Json, transcript: Transcript) -> None:
-    transcript.format = transcript.format or "gemini"
-    body = message["content"]
-    content = _content_of(body if isinstance(body, list) else [body])
-    if message["type"] == "user":
-        content.write_user(transcript)
-    elif message["type"] == "gemini":
-        transcript.note("model", message.get("model"))
-        for call in message.get("toolCalls") or ():
-            content.calls.append(Call(call.get("name"), call.get("args") or {}, call.get("id")))
-            for _, output, failed, _ in _content_of(call.get("result") or ()).results:
-                failed = failed or call.get("status") in ("error", "cancelled")
-                content.results.append((call.get("id"), output, failed, call.get("name")))
-        content.write_assistant(transcript)
