@@ -31,6 +31,8 @@ class Contract:
     __slots__ = ("_classifier", "_plan")
 
     def __init__(self, program: Program, classifier: Classifier | None = None) -> None:
+        if not isinstance(program, Program):
+            raise TypeError("use Contract.load(path) or Contract.parse(text)")
         self._plan = Plan(program)
         self._classifier = classifier
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from llmcontract.compiler.values import Fault
-from llmcontract.errors import Refused
 from llmcontract.projection.observation import Observation
 from llmcontract.runtime.engine import Engine
 from llmcontract.runtime.verdict import Verdict
@@ -71,57 +68,8 @@ class Guard(Engine):
     def tool(self, /, *, name: str | None = None, feedback: bool = False) -> Callable[[_Function], _Function]: ...
     def tool(self, function: Any = None, /, *, name: str | None = None, feedback: bool = False) -> Any:
         """Guards a sync or async function. A refusal raises Refused or, with `feedback`, is returned as text."""
+        from llmcontract.runtime.wrapping import guarded
+
         if function is None:
-            return lambda function: _guarded(self, function, name, feedback)
-        return _guarded(self, function, name, feedback)
-
-
-def _guarded(guard: Guard, function: _Function, name: str | None, feedback: bool) -> _Function:
-    import inspect
-
-    tool, signature = name or function.__name__, inspect.signature(function)
-
-    def admit(positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[str, Verdict]:
-        bound = signature.bind(*positional, **named)
-        bound.apply_defaults()
-        args: dict[str, Any] = {}
-        for parameter, value in bound.arguments.items():
-            if signature.parameters[parameter].kind is inspect.Parameter.VAR_KEYWORD:
-                args = value | args
-            elif parameter not in ("self", "cls"):
-                args[parameter] = value
-        id = os.urandom(8).hex()
-        verdict = guard.call(tool, args, id)
-        if not verdict and not feedback:
-            raise Refused(verdict)
-        return id, verdict
-
-    @contextmanager
-    def reporting_failure(id: str) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:  # a cancelled call has failed too
-            guard.result(id, str(error), error=True)
-            raise
-
-    @functools.wraps(function)
-    def run(*positional: Any, **named: Any) -> Any:
-        id, verdict = admit(positional, named)
-        if not verdict:
-            return verdict.feedback
-        with reporting_failure(id):
-            result = function(*positional, **named)
-        guard.result(id, result)
-        return result
-
-    @functools.wraps(function)
-    async def run_async(*positional: Any, **named: Any) -> Any:
-        id, verdict = admit(positional, named)
-        if not verdict:
-            return verdict.feedback
-        with reporting_failure(id):
-            result = await function(*positional, **named)
-        guard.result(id, result)
-        return result
-
-    return cast(_Function, run_async if inspect.iscoroutinefunction(function) else run)
+            return lambda function: guarded(self, function, name, feedback)
+        return guarded(self, function, name, feedback)

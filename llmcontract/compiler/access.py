@@ -72,7 +72,7 @@ def _key_field(term: Term, optional: bool, _compile: Compile) -> Closure:
     name = term.value
 
     def key_field(scope: Scope) -> Any:
-        for fields in (scope.fields, scope.args):
+        for fields in (scope.args, scope.fields):
             if type(fields) is dict and name in fields:
                 return fields[name]
         if isinstance(scope.args, Fault):

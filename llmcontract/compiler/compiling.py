@@ -9,9 +9,22 @@ from llmcontract.compiler.cases import compile_test
 from llmcontract.compiler.constants import is_constant, typed_like, unknown_constant
 from llmcontract.compiler.fingerprints import fingerprint
 from llmcontract.compiler.imports import Gathered, Importer, gather
-from llmcontract.compiler.names import Argument, Context, Names, count_so_far, counter_cell
-from llmcontract.compiler.program import ACTIONS, READINGS, Automaton, Edge, Event, Program, Rule, State, Term, Update
+from llmcontract.compiler.names import Argument, Context, Names, count_so_far
+from llmcontract.compiler.program import (
+    ACTIONS,
+    READINGS,
+    Automaton,
+    Edge,
+    Event,
+    Program,
+    Rule,
+    State,
+    Term,
+    Update,
+    counter_cell,
+)
 from llmcontract.compiler.sessions import AT_MOST, SessionCompiler
+from llmcontract.compiler.values import show
 from llmcontract.errors import SettingError
 from llmcontract.syntax import tree
 from llmcontract.syntax.diagnostics import Report, did_you_mean, mistake
@@ -162,15 +175,19 @@ class _Compilation:
             checks.check_boolean(where, self._report)
             checks.check_readable([where], kind, name, self._lets, self._report)
         kinds = tuple(dict.fromkeys(reading.text for reading in readings))
-        return Event(name, kind, self._patterns(tools), self._patterns(excepted), kinds, where, span)
+        return Event(name, kind, self._patterns(tools), self._patterns(excepted), kinds, where, span, declared.way)
 
     def _patterns(self, exprs: Iterable[tree.Expr]) -> tuple[str, ...]:
         patterns: list[str] = []
         for expr in exprs:
             value = self._names.constant(expr)
-            patterns += value if isinstance(value, list) else [value]
-            if not all(isinstance(pattern, str) for pattern in (value if isinstance(value, list) else [value])):
-                raise mistake("tool names are strings", expr.span, 'write a list such as ["rm", "drop_*"]')
+            for pattern in value if isinstance(value, list) else [value]:
+                if not isinstance(pattern, str):
+                    raise mistake("tool names are strings", expr.span, 'write a list such as ["rm", "drop_*"]')
+                if expr.op != "const" and (" " in pattern or "|" in pattern):  # `--set banned="rm shell"` bans nothing
+                    hint = "separate names with commas; if it is one name, write `*` for the space"
+                    raise mistake(f"{show(pattern)} looks like several tool names", expr.span, hint)
+                patterns.append(pattern)
         return tuple(dict.fromkeys(patterns))
 
     def _known_events(self, names: Iterable[tree.Name]) -> dict[str, Span]:

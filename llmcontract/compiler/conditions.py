@@ -22,6 +22,7 @@ _BOOLEAN_FUNCTIONS = {"has", "all", "any", "matches", "mentions", "startswith", 
 _NATIVE_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
+_SEARCHED_PER_STEP = 8  # or a search inside a loop could take quadratic time
 _ITEMS_PER_STEP = 100  # joining strings and lists costs fuel too, or a loop could fill the machine's memory
 
 
@@ -275,6 +276,9 @@ def _in(term: Term) -> Closure:
         item, items = sought(scope), collection(scope)
         try:
             if type(items) is list:
+                scope.fuel -= len(items) // _SEARCHED_PER_STEP
+                if scope.fuel < 0:
+                    raise _out_of_fuel(term)
                 return in_list(item, items)
             if type(items) is dict:
                 key = freeze(item)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from llmcontract.compiler.keys import freeze
@@ -25,7 +26,11 @@ def is_constant(let: tree.Let) -> bool:
 
 def unknown_constant(name: str, constants: Mapping[str, Any]) -> tuple[str, str]:
     """A message and a hint."""
-    known = f"its constants are {', '.join(constants)}" if constants else "it has none"
+    known = (
+        f"its constants are {', '.join(constants)}"
+        if constants
+        else "only a `let` of a literal is one, and it has none"
+    )
     return f"the contract has no constant `{name}`", did_you_mean(name, constants, known)
 
 
@@ -58,8 +63,18 @@ def _read(text: str, default: Any) -> Any:
             return text
         case "boolean":
             return _TRUTH.get(text.strip().lower())
-        case "list" if not text.lstrip().startswith("["):
-            return [_read(item.strip(), default[0] if default else "") for item in text.split(",") if item.strip()]
+        case "list":
+            return _read_list(text.strip(), default[0] if default else "")
         case "null" if not text.lstrip().startswith(tuple('0123456789-["{')):
             return {"true": True, "false": False, "null": None}.get(text, text)
     return json.loads(text)
+
+
+def _read_list(text: str, like: Any) -> Any:
+    """JSON, or items between commas. Shells keep some quotes and eat others, so `[a, 'b']` is read too."""
+    if text.startswith("[") and text.endswith("]"):
+        with suppress(ValueError):
+            return json.loads(text)
+        text = text[1:-1]
+    items = (item.strip() for item in text.split(","))
+    return [_read(item[1:-1] if item[0] == item[-1] in "'\"" else item, like) for item in items if item]

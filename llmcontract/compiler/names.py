@@ -11,7 +11,7 @@ from llmcontract import limits
 from llmcontract.compiler import regexes
 from llmcontract.compiler.conditions import compile_term
 from llmcontract.compiler.functions import FUNCTIONS
-from llmcontract.compiler.program import Term
+from llmcontract.compiler.program import Term, counter_cell
 from llmcontract.compiler.scope import META, Scope
 from llmcontract.compiler.values import Fault
 from llmcontract.syntax import tree
@@ -22,6 +22,7 @@ from llmcontract.syntax.tree import Expr
 _CHARACTERS_PER_TERM = 100  # a long constant weighs as many terms, each time it is written out
 _NOTHING_READ = limits.EXPRESSION_DEPTH + 1
 _OTHER_SPELLINGS = {"True": "true", "False": "false", "None": "null"}
+_ALWAYS_THERE = {"const", "==", "!=", "<", "<=", ">", ">=", "in", "and", "or", "not"}
 _READS_THE_CONVERSATION = {"field", "key_field", "meta", "memory", "table", "register"}
 
 
@@ -59,10 +60,6 @@ class Budget:
         if self._terms > limits.EXPANSION:
             message = f"written out, the contract grows past the limit of {limits.EXPANSION:,} steps and terms"
             raise LimitError(Diagnostic(message, span, "look for a template or `let` that uses another several times"))
-
-
-def counter_cell(event: str) -> str:
-    return f"times({event})"
 
 
 class Names:
@@ -238,6 +235,10 @@ class Names:
         least, most, _ = FUNCTIONS[name]
         if not least <= len(expr.operands) <= most:
             raise mistake(takes(name, least if len(expr.operands) < least else most, len(expr.operands)), expr.span)
+        if name == "has" and expr.operands[0].op in _ALWAYS_THERE:
+            raise mistake(
+                "`has` takes a path, and this is always there", expr.span, "write `has(field)`, with no quotes"
+            )
         operands = tuple([self.term(operand, context, depth + 1) for operand in expr.operands])
         if name in ("matches", "extract") and operands[1].op == "const":
             _check_pattern(name, operands[1])

@@ -32,8 +32,14 @@ def glob_matches(pattern: str, name: str) -> bool:
 
 def matches_any(patterns: Iterable[str], name: str) -> bool:
     """With or without the name's `mcp__server__` prefix."""
-    _, tool = split_tool(name)
-    return any(glob_matches(pattern, tool) or glob_matches(pattern, name) for pattern in patterns)
+    spellings = _spellings(name)
+    return any(glob_matches(pattern, spelling) for pattern in patterns for spelling in spellings)
+
+
+def _spellings(name: str) -> set[str]:
+    """Both a server's name and a tool's may hold `__`, so the prefix may end at the first or at the last."""
+    server, tool = split_tool(name)
+    return {name} if server is None else {name, tool, name.rpartition("__")[2] or tool}
 
 
 def sees_tool(event: Event, name: str) -> bool:

@@ -15,8 +15,8 @@ ACTIONS = ("block", "warn", "ask")
 class Term(NamedTuple):
     """An expression with its names resolved and its `let`s written out.
 
-    Leaves, with what `value` holds: const (the value), field (its name), key_field (a result's field, else its
-    call's argument), meta (`tool` for `@tool`), register, memory, table (memory with keys), variable (a loop's slot).
+    Leaves, with what `value` holds: const (the value), field (its name), key_field (a call's argument, else its
+    result's field), meta (`tool` for `@tool`), register, memory, table (memory with keys), variable (a loop's slot).
     Otherwise `op` is an operator or: call (value: the function), member (value: the name), index, list, map, if,
     each (the element, then the loops) and for (value: the slot; the collection, then perhaps a filter).
     """
@@ -48,6 +48,7 @@ class Event(NamedTuple):
     readings: tuple[str, ...]  # empty: any user turn
     where: Term | None
     span: Span
+    way: str = ""  # how the agent brings it about, in its author's words
 
     @property
     def sign(self) -> str:
@@ -110,6 +111,14 @@ class Update(NamedTuple):
 
     def terms(self) -> tuple[Term, ...]:
         return tuple(term for term in (self.key, self.value, *self.loops) if term)
+
+
+def counter_cell(event: str) -> str:
+    return f"times({event})"
+
+
+def is_counter(cell: str) -> bool:
+    return cell.startswith("times(")
 
 
 class TestStep(NamedTuple):

@@ -6,6 +6,7 @@ another, so a continuation is shared, and the graph is as large as the source wi
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -215,6 +216,12 @@ class SessionCompiler:
             self._at_most(step, arguments, at)
             return None
         bindings = dict(zip(parameters, arguments, strict=True))
+        words = re.findall(r"\w+", self._templates[name].span.text)
+        for parameter, argument in bindings.items():
+            # As in `never(A)`, a parameter that is not used can only be there for the rule to see its event.
+            if isinstance(argument, Argument) and words.count(parameter) == 1:
+                hint = "name a declared `event`; its `where` takes a condition, and `|` several tools"
+                raise mistake(f"an event is needed here, for `{parameter}`", argument.expr.span, hint)
         inside = _Place({}, bindings, (*place.templates, name), place.depth + 2)
         return self._sequence(self._templates[name].body, at, inside)
 

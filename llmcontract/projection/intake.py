@@ -1,6 +1,7 @@
 """What a caller hands over, as JSON values of our own. What cannot be read becomes a Fault, and fails closed."""
 
 import json
+import os
 from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Integral, Real
@@ -20,6 +21,8 @@ def _simpler(value: Any) -> Any:
         return value.model_dump()
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     raise TypeError(type(value).__name__)
@@ -27,6 +30,8 @@ def _simpler(value: Any) -> Any:
 
 _encode = msgspec.json.Encoder(enc_hook=_simpler, decimal_format="number").encode
 _decode = msgspec.json.Decoder().decode
+_MCP_RESULT_KEYS = frozenset({"content", "structuredContent", "isError", "resultType", "_meta"})
+_TEXT_BLOCK_KEYS = frozenset({"type", "text", "annotations", "cache_control", "_meta"})
 _UNREADABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError)
 
 
@@ -101,6 +106,29 @@ def read_arguments(args: Any) -> Any:
         return _parse(args) if args.strip() else {}
     except _UNREADABLE:
         return Fault("the arguments are not JSON")
+
+
+def unwrap_result(result: Any) -> tuple[Any, bool]:
+    """The text in an MCP result or in a list of content blocks, as logs give it; and whether it says that it failed."""
+    if isinstance(result, BaseException):
+        return str(result), True
+    is_mcp = isinstance(result, dict) and "content" in result and _MCP_RESULT_KEYS.issuperset(result)
+    if type(result).__name__ == "CallToolResult":
+        result, is_mcp = result.model_dump(by_alias=True), True
+    blocks, failed = (result["content"], result.get("isError") is True) if is_mcp else (result, False)
+    if type(blocks) is not list or not all(map(_is_block, blocks)):
+        return result, failed
+    texts = [block["text"] for block in blocks if block["type"] == "text"]
+    return "\n".join(texts) if texts else result, failed
+
+
+def _is_block(block: Any) -> bool:
+    """A record of the tool's own may have a `type` and a `text` too, but it will have more."""
+    if type(block) is not dict:
+        return False
+    if block.get("type") == "text":
+        return type(block.get("text")) is str and _TEXT_BLOCK_KEYS.issuperset(block)
+    return block.get("type") in ("image", "audio", "resource", "resource_link")
 
 
 def read_result(result: Any) -> Any:

@@ -15,7 +15,7 @@ from llmcontract.compiler.program import READINGS
 from llmcontract.compiler.scope import Scope
 from llmcontract.compiler.values import Fault, as_fault
 from llmcontract.projection import mentions
-from llmcontract.projection.intake import read_arguments, read_result, read_text, result_text
+from llmcontract.projection.intake import read_arguments, read_result, read_text, result_text, unwrap_result
 from llmcontract.runtime import approvals, outlook
 from llmcontract.runtime.machine import UNKEYED, Branch, Machine, choose
 from llmcontract.runtime.memory import Write, weigh
@@ -137,6 +137,9 @@ class Engine:
             call = self._state.close_call(id)
             if call is None:
                 return ALLOWED
+            if type(result) is not str:
+                result, failed = unwrap_result(result)
+                error = error or failed
             route = self._plan.calls.get(call.name) or self._plan.call(call.name)
             route = route.on_error if error else route.on_result
             if route.idle:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from llmcontract.compiler.automata import shortest_path
+from llmcontract.compiler.fingerprints import cells_read
 from llmcontract.compiler.keys import Key
 from llmcontract.compiler.program import Edge, Event, Program, Rule, Term
 from llmcontract.compiler.scope import Scope
@@ -22,6 +23,10 @@ _LAST_TURN = {
     "requests": "The user asked for something, but has not agreed to its details. ",
 }
 _SUBJECTS = {"user": "This user turn", "assistant": "This message", "result": "A result of ", "error": "A failure of "}
+
+
+class MissedEvent(Fault):
+    """A rule could not read something that had already happened, and has not taken a step since."""
 
 
 class Narrator:
@@ -50,12 +55,14 @@ class Narrator:
         """None of `branches` had all its conditions hold."""
         empty_cells: list[str] = []
         facts = [self._explainer.why_false(conditions, scope, empty_cells) for conditions in branches[:_MOST_NAMES]]
-        remedy = self._how_to_fill(empty_cells[0]) if empty_cells else ""
+        remedy = self._how_to_fill(empty_cells[0], False) if empty_cells else ""
         return _violation(rule, "condition", "; ".join(facts) + _instance(rule, key), _with_last_turn(remedy, reading))
 
     def unreadable(self, rule: Rule, fault: Fault, key: Key | None) -> RuleViolation:
         reason = f"The rule cannot be checked, so it fails closed: {fault.message}{_instance(rule, key)}"
-        return _violation(rule, "error", reason, self._how_to_fill(fault.cell) if fault.cell else "")
+        if isinstance(fault, MissedEvent):
+            return _violation(rule, "error", reason, "Repeating that step may clear this; if not, tell the user.")
+        return _violation(rule, "error", reason, self._how_to_fill(fault.cell, True) if fault.cell else "")
 
     def unfinished(self, slot: int, state: int, key: Key | None) -> RuleViolation:
         rule = self._program.rules[slot]
@@ -69,9 +76,8 @@ class Narrator:
             ever = any(edge.label == event for at in rule.automaton for edge in at.edges)
             where = self._program.events[event].where
             refusal = "is not allowed any more" if ever else "is never allowed"
-            if where:
-                return f"{refusal} when `{where.text}`", "Do not retry it as it is."
-            return refusal, "No later step makes it allowed, so do not retry it."
+            remedy = "Do not retry it as it is." if where else "No later step makes it allowed, so do not retry it."
+            return f"{refusal} when `{where.text}`" if where else refusal, remedy if rule.action == "block" else ""
         return f"is not allowed before {_labels(path)}", f"To go on, {self._steps(path)} first."
 
     def _word_debt(self, slot: int, state: int) -> tuple[str, str]:
@@ -80,8 +86,10 @@ class Narrator:
             return "The protocol can no longer reach its end", ""
         return f"The conversation may not finish without {_labels(path)}", f"To finish, {self._steps(path)} first."
 
-    def _word_how_to_fill(self, cell: str) -> str:
+    def _word_how_to_fill(self, cell: str, afresh: bool) -> str:
         writers = [update for update in self._program.updates if update.cell == cell and update.value]
+        if afresh:  # a running total that has gone wrong stays wrong
+            writers = [update for update in writers if cell not in cells_read(update.terms())]
         # The event named first is taken to be the usual way.
         return f"To go on, {_step(self._program.events[writers[0].events[0]])} first." if writers else ""
 
@@ -118,6 +126,8 @@ def _labels(path: Sequence[Edge]) -> str:
 
 def _step(event: Event) -> str:
     """How the agent brings `event` about."""
+    if event.way:
+        return event.way.rstrip(".")
     more = " or the like" if len(event.tools) > _MOST_NAMES else ""
     tools = "a tool" if "*" in event.tools else " or ".join(event.tools[:_MOST_NAMES]) + more
     where = f" where `{shorten(event.where.text, 100)}`" if event.where else ""

@@ -70,7 +70,7 @@ class _Arrival:
 
 class _Protocol:
     def __init__(self, text: str) -> None:
-        self.automaton = compile_session_type(text)
+        self.text, self.automaton = text, compile_session_type(text)
         self.columns = columns(self.automaton)
         self._plain: list[dict[str, dict[str, _Arrival]]] = [{"!": {}, "?": {}} for _ in self.automaton]
         for (sign, label), column in self.columns.items():
@@ -170,6 +170,9 @@ class Monitor:
             monitor._step(event[0], event[1:], payload)
         return monitor
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_dict, (self._protocol.text, self.to_dict()), self.__dict__
+
     def _step(self, sign: str, label: str, payload: Payload) -> MonitorResult:
         fields = None
         if payload is not None:
@@ -229,11 +232,15 @@ class _SavedMonitorError(SnapshotError, ValueError):
     """llmsessioncontract raises ValueError here."""
 
 
+def _is_event(saved: Any) -> bool:
+    return isinstance(saved, str) and saved[:1] in ("!", "?")
+
+
 def _saved_steps(state: Any) -> list[tuple[str, Any]]:
     if not isinstance(state, Mapping) or state.get("version", 1) != 1:
         raise _SavedMonitorError("this is not what `Monitor.to_dict` gives, or it comes from a later release")
     trace = state.get("trace", [])
-    if not isinstance(trace, list) or not all(isinstance(event, str) and event[:1] in ("!", "?") for event in trace):
+    if not isinstance(trace, list | tuple) or not all(map(_is_event, trace)):
         raise _SavedMonitorError("a saved trace is a list of events, each starting with `!` or `?`")
     payloads = state.get("payloads") or [None] * len(trace)
     if not isinstance(payloads, list) or len(payloads) != len(trace):

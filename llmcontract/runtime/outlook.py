@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from llmcontract.compiler.keys import Key
 from llmcontract.compiler.scope import Scope
 from llmcontract.compiler.values import Fault, as_fault
+from llmcontract.runtime.feedback import MissedEvent
 from llmcontract.runtime.machine import Column, Machine, choose
 from llmcontract.runtime.plan import Candidate, Plan, Route
 from llmcontract.runtime.state import Address, ConversationState
@@ -20,7 +21,7 @@ _UNKNOWN = _Undecided("not known yet")
 
 def raise_standing_fault(state: ConversationState, slot: int, address: Address) -> None:
     if message := state.faults.get(address) or state.faults.get(slot):
-        raise Fault(f"it missed an earlier event, where {message}")
+        raise MissedEvent(f"it could not read an earlier event ({message})")
 
 
 def _instances(machine: Machine, state: ConversationState) -> Iterator[tuple[Key | None, int]]:

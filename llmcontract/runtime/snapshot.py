@@ -69,6 +69,9 @@ class _Snapshot(Struct, forbid_unknown_fields=True):
 
 def take(plan: Plan, state: ConversationState, conversation: str | None) -> dict[str, Any]:
     program, cells = plan.program, state.memory.cells
+    for id in state.open:
+        if not isinstance(id, str | int | None):
+            raise SnapshotError(f"a call's id must be a string or an integer to be saved, not a {type(id).__name__}")
     rules: list[dict[str, Any]] = [
         {
             "fingerprint": program.fingerprints.rules[rule.name],

@@ -85,8 +85,8 @@ class _Productions:
     def let(self, span: Span, name: Name, parameters: Names | None, value: Expr) -> tree.Let:
         return tree.Let(name, parameters or (), value, span)
 
-    def event(self, span: Span, name: Name, source: tree.Source, where: Expr | None) -> tree.Event:
-        return tree.Event(name, source, where, span)
+    def event(self, span: Span, name: Name, way: Name | None, source: tree.Source, where: Expr | None) -> tree.Event:
+        return tree.Event(name, source, where, span, self._unquote(way))
 
     def remember(
         self, span: Span, name: Name, key: Expr | None, value: Expr, loops: tuple[Expr, ...], events: Names
@@ -215,5 +215,7 @@ class _Productions:
     ) -> tree.Expectation:
         return tree.Expectation(act, settings or (), breaks or (), span)
 
-    def test(self, span: Span, name: Name, rules: Names | None, settings: Settings | None, *steps: tree.Expectation) -> tree.Test:
+    def test(
+        self, span: Span, name: Name, rules: Names | None, settings: Settings | None, *steps: tree.Expectation
+    ) -> tree.Test:
         return tree.Test(Name(self._unquote(name), name.span), rules or (), settings or (), steps, span)

@@ -36,6 +36,25 @@ _HINTS = {
     **dict.fromkeys("“”‘’", 'this is a curly quote: write `"`'),
 }
 
+# Habits from other languages, as they look from the start of the line to just past the word that does not parse.
+_HABITS = [
+    (r"^import [^\"]", 'the name takes quotes: `import "agent-hygiene"`'),
+    (r"^(require on|protocol =)", "a rule starts with its name"),
+    (r"^(protocol|event|require|template|let) [\w:-]+: ", "write `=` in place of the `:`"),
+    (r"^(remember|forget|let) \$|\bas \$\w*$", "a name has no `$` where it is declared, only where it is read"),
+    (r"^event .*= *(call|result|error) [^ ]+ or$", "tools are joined with `|`"),
+    (r"^event .* (if|when)$", "an event's condition follows `where`"),
+    (r"^protocol .*=.* per$", "`per` goes before the `=`"),
+    (r"^protocol .* per [^=]*,$", "a key of several parts is a list: `per [a, b]`"),
+    (r"^protocol .*=.*\) (and|or)$", "write one `protocol` for each; all of them hold"),
+    (r"^protocol .*=.*\w\((\w+, *)?[!?]$", "a template's arguments take no sign"),
+    (r"^protocol .*=.*\w\((\w+, *)*\w+ *\|$", "a template takes one event there: declare one that matches both"),
+    (r"\bin (\([^()]*|\{[^{}:]*),$", "a list is written `[a, b]`"),
+    (r"\.\w+\($", 'there are no methods: write `startswith(x, "a")`'),
+    (r" is$", "write `== null`, or `has(field)`"),
+    (r"\$\d*$", "write an amount without its sign; `$name` reads memory"),
+]
+
 
 def reject_protocol_buffers(file: SourceFile) -> None:
     if found := _PROTOCOL_BUFFERS.search(file.text):
@@ -89,6 +108,10 @@ def _hint(found: Span, accepted: set[str]) -> str:
     before = found.file.text[max(0, found.start - 200) : found.start].rstrip()
     if word in _HINTS:
         return _HINTS[word]
+    line = found.file.text[found.start - min(found.column - 1, 200) : found.end].lstrip()
+    for habit, hint in _HABITS:
+        if re.search(habit, line):
+            return hint
     if word == "=" and accepted & {"PLUS", "PROTOCOL", "RPAR"} and ("PLUS" in accepted or "DOT" not in accepted):
         return "write `==` to compare"
     if word == "!" and "NUMBER" in accepted:

@@ -99,6 +99,7 @@ class Event(NamedTuple):
     source: Source
     where: Expr | None
     span: Span
+    way: str = ""
 
 
 class Update(NamedTuple):

@@ -1,12 +1,16 @@
 """What a guard does with a conversation."""
 
 import asyncio
+import functools
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
+from uuid import uuid4
 
 import pytest
 from conftest import ROOT
+from mcp.types import CallToolResult
 
 from llmcontract import ApprovalError, Contract, Error, Refused
 
@@ -152,7 +156,7 @@ def test_a_rule_that_missed_an_event_refuses_until_its_next_step():
     guard.call("a", {"k": 1}, id=1)
     guard.call("c", {"k": 1}, id=2)
     assert broken(guard.result(2, "not json")) == [("p", "error")]
-    assert "missed an earlier event" in guard.call("b", {"k": 1}).feedback
+    assert "Repeating that step may clear this" in guard.call("b", {"k": 1}).feedback
     assert guard.call("b", {"k": 2})
     guard.result(1, "ok")
     assert guard.call("b", {"k": 1})
@@ -328,11 +332,121 @@ def test_the_decorator_sees_arguments_defaults_results_and_failures():
     assert guard.call("b")
 
 
+def test_the_decorator_waits_for_an_awaitable_that_a_plain_function_returns():
+    guard = guard_of("protocol p = precedes(Got, B)")
+
+    async def log_in(password):
+        return 1 / password
+
+    tool = guard.tool(name="a")(lambda password: log_in(password))
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(tool(0))
+    assert not guard.peek("b")
+    assert asyncio.run(tool(1)) == 1 and guard.peek("b")
+
+
+def test_the_decorator_refuses_what_it_cannot_follow():
+    def rows():
+        yield 1
+
+    with pytest.raises(TypeError, match="generator"):
+        SHOP.guard().tool(rows)
+    with pytest.raises(TypeError, match="name="):
+        SHOP.guard().tool(functools.partial(max, 1))
+
+
+TEXT_BLOCK = {"type": "text", "text": '{"n": 1}'}
+
+
+@pytest.mark.parametrize("store", [None, "sqlite"])
+@pytest.mark.parametrize(
+    ("result", "got"),
+    [
+        ([TEXT_BLOCK], True),
+        ({"content": [TEXT_BLOCK, {"type": "image", "data": ""}], "isError": False}, True),
+        (CallToolResult.model_validate({"content": [TEXT_BLOCK]}), True),
+        ({"content": [TEXT_BLOCK], "n": 1}, True),
+        (CallToolResult.model_validate({"content": [TEXT_BLOCK], "isError": True}), False),
+        ({"content": [], "isError": True}, False),
+        (ValueError('{"n": 1}'), False),
+    ],
+)
+def test_a_result_is_read_inside_its_content_blocks(result, got, store, tmp_path):
+    rules = "remember n = n on Got\nrequire r on B = $n == 1\nrequire failed on C = times(Failed) == 1"
+    guard = guard_of(rules, conversation="c", store=store and f"sqlite:///{tmp_path}/store.db")
+    guard.call("a", {}, "1")
+    guard.result("1", result)
+    assert (bool(guard.call("b")), bool(guard.call("c"))) == (got, not got)
+
+
+def test_a_path_is_read_as_its_text():
+    assert guard_of('require r on A = path == "a/b"').call("a", {"path": PurePosixPath("a/b")})
+
+
+def test_a_search_inside_a_loop_runs_out_of_fuel():
+    verdict = guard_of("require r on A = all(x in xs for x in xs)").call("a", {"xs": ["x"] * 6000})
+    assert "limit of 500,000 loop steps" in verdict.feedback
+
+
+def test_an_id_that_json_cannot_hold_is_named_when_the_snapshot_is_taken():
+    guard = guard_of("protocol p = precedes(Got, B)")
+    guard.call("a", {}, uuid4())
+    with pytest.raises(Error, match="not a UUID"):
+        guard.snapshot()
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "protocol p = never(A(x > 5))",
+        'protocol p = never("a")',
+        "protocol p = never(A or B)",
+        'require r on A = has("x")',
+    ],
+)
+def test_a_slip_that_would_guard_nothing_does_not_compile(rule):
+    with pytest.raises(Error, match=r"an event is needed here|`has` takes a path"):
+        guard_of(rule)
+
+
+def test_a_result_cannot_choose_the_key_that_its_call_named():
+    guard = guard_of("remember frozen[id] = true on Got\nrequire r on B = not has($frozen[id])")
+    guard.call("a", {"id": "account"}, "1")
+    guard.result("1", {"id": "receipt"})
+    assert not guard.call("b", {"id": "account"})
+
+
+def test_feedback_gives_no_remedy_that_cannot_work():
+    assert "retry" not in guard_of("protocol p = never(A) else ask").call("a").feedback
+    guard = guard_of("remember total = ($total ?? 0) + n on A\nrequire r on B = ($total ?? 0) < 9")
+    guard.call("a", {"n": "5"})
+    assert [(violation.kind, violation.remedy) for violation in guard.call("b").violations] == [("error", "")]
+
+
+def test_an_event_can_say_how_to_bring_it_about():
+    rules = 'event Ready "warm the oven." = result heat where degrees > 200\nprotocol p = precedes(Ready, A)'
+    assert guard_of(rules).call("a").feedback.endswith("To go on, warm the oven first.")
+    reworded = Contract.parse(EVENTS + rules.replace("warm", "light"))
+    assert reworded.fingerprint == Contract.parse(EVENTS + rules).fingerprint
+
+
+@pytest.mark.parametrize("typed", ["rm,sh", " rm, sh,", '"rm","sh"', "['rm', 'sh']", "[rm,sh]", '["rm", "sh"]'])
+def test_a_list_can_be_set_as_any_shell_leaves_it(typed):
+    assert Contract.load("agent-hygiene", set={"banned": typed}).constants["banned"] == ["rm", "sh"]
+
+
+@pytest.mark.parametrize("typed", ["rm sh", "rm|sh"])
+def test_tool_names_that_run_together_do_not_quietly_ban_nothing(typed):
+    with pytest.raises(Error, match="separate names with commas"):
+        Contract.load("agent-hygiene", set={"banned": typed})
+
+
 @pytest.mark.parametrize(
     ("tools", "matched", "missed"),
     [
         ("get_*_id", "mcp__db__get_user_id", "get_id"), ("mcp__db__*", "mcp__db__drop", "mcp__web__drop"),
         ("* except think | a*", "b", "mcp__x__think"), ('"odd name?" | fs.read', "odd name?", "fs_read"),
+        ("rm", "mcp__a__b__rm", "a__rm"), ("rm", "mcp__fs___rm", "mcp__rm__fs"), ("git__rm", "mcp__hub__git__rm", "rm"),
         ("*a*a", "aa", "a"), ("drop", "mcp__my-db__drop", "Drop"),
     ],
 )  # fmt: skip

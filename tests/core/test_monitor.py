@@ -1,6 +1,7 @@
 """Monitor: what programs written for llmsessioncontract rely on, and where we differ on purpose."""
 
 import json
+import pickle
 
 import pytest
 from conftest import ROOT
@@ -183,3 +184,10 @@ def test_equivalent_sources_are_numbered_alike():
 def test_a_trace_saved_by_the_first_release_still_opens():
     saved = json.loads((ROOT / "tests/samples/monitor-v1.json").read_text())
     assert Monitor.from_dict("?read(path as p).!write(path == $p).end", saved).send("write", {"path": "a.txt"})
+
+
+def test_a_monitor_can_be_pickled_in_the_middle_of_a_long_protocol():
+    monitor = Monitor("!a(n as n)." + "!b." * 500 + "!c(n == $n)")
+    monitor.send("a", {"n": 1})
+    copy = pickle.loads(pickle.dumps(monitor))
+    assert (copy.trace, copy.registers, copy.current_state) == (["!a"], {"n": 1}, monitor.current_state)

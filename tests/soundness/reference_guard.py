@@ -227,7 +227,7 @@ class ReferenceGuard:
         return writes
 
     def _key(self, expr, outer, meta, fields):
-        """A bare name is the result's field if it has one, and otherwise the call's argument."""
+        """A bare name is the call's argument if it has one, and otherwise the result's field."""
         evaluator = self._evaluator(meta, None)
         evaluator.variables = outer.variables
         evaluator.fields = _KeyFields(meta.get("args"), fields)
@@ -248,7 +248,7 @@ class ReferenceGuard:
 
 class _KeyFields(dict):
     def __init__(self, args, fields):
-        super().__init__({**(args if isinstance(args, dict) else {}), **(fields if isinstance(fields, dict) else {})})
+        super().__init__({**(fields if isinstance(fields, dict) else {}), **(args if isinstance(args, dict) else {})})
         self._unreadable = isinstance(args, Broken)
 
     def __contains__(self, name):
