@@ -225,6 +225,8 @@ def test_a_yes_that_cannot_be_logged_runs_nothing(tool, args, tmp_path):
         ("remember told = true on Said require r on Pay = has($told)", "may never be satisfied"),
         ("require r on finish = times(Said) > 0", "may never be satisfied"),
         ("require r on Pay = len(@text) > 0", "may never be satisfied"),
+        ("event Post = call mcp__chat__post protocol r = never(Post)", "may miss calls: it names mcp__chat__post"),
+        ('require r on Pay = @server != "bank"', "may miss calls"),
         ("protocol r = precedes(Yes, Pay)", None),
         ("protocol r = precedes(Word, Pay)", None),
         ("protocol r = fresh(Yes, Pay, Asked)", None),

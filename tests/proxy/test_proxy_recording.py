@@ -9,7 +9,7 @@ from proxying import DESK, ERAS, YES, Wire, call, content, replayed, request, re
 from llmcontract import Contract
 from llmcontract.errors import LogError
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "mcp-recording-v1.jsonl"
+SAMPLE = Path(__file__).parents[1] / "samples" / "recording-v1.jsonl"
 FOUND = [
     ("look", "login_first", True),
     ("pay", "small", False),

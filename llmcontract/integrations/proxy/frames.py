@@ -54,7 +54,7 @@ def from_client(line: bytes) -> Message:
         raise Rejected(f"an id is a string of 1 to {MOST_NAME_CHARACTERS:,} characters, or an integer below 2^53")
     if problem := _envelope_problem(frame):
         raise Rejected(problem, id=id)
-    if data.count(b"{") + data.count(b"[") > MOST_DEPTH and _is_too_deep(frame):
+    if len(data) > 2 * MOST_DEPTH and _is_too_deep(frame):
         raise Rejected(f"the message is nested past the limit of {MOST_DEPTH}", id=id)
     if problem := _parameters_problem(frame):
         raise Rejected(problem, INVALID_PARAMS, id)
@@ -198,5 +198,7 @@ def _is_too_deep(frame: Json) -> bool:
     level: list[Any] = [frame]
     for _ in range(MOST_DEPTH):
         inner = (value for outer in level for value in (outer.values() if isinstance(outer, dict) else outer))
-        level = [value for value in inner if isinstance(value, dict | list)]
-    return bool(level)
+        level = [value for value in inner if type(value) in (dict, list)]
+        if not level:
+            return False
+    return True

@@ -1,5 +1,6 @@
 """The proxy's dealings with the guard: whether a yes would let a call through, and what follows from the answer."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from llmcontract.contract import Contract
@@ -82,7 +83,8 @@ class Gate:
                     return Decision(self._turn_down(call, answer, at), turn)
                 verdict = self.decide(call, at)
                 if verdict.approval and _asking(verdict) <= question.rules:
-                    self._guard.approve(verdict.approval, by=_BY)
+                    with suppress(StoreError):  # the call is then refused, and the turn must still be spent
+                        self._guard.approve(verdict.approval, by=_BY)
                     verdict = self.decide(call, at)
                 return Decision(verdict, turn, self._spend(at) if turn else None)
         except StoreError as error:

@@ -172,7 +172,7 @@ class Remote:
                     if event.id.isascii() and event.id.isprintable():
                         exchange.last_event = event.id.strip() or exchange.last_event
                     if event.retry is not None:
-                        exchange.retry_seconds = min(event.retry, 60_000) / 1000
+                        exchange.retry_seconds = min(max(event.retry, 100), 60_000) / 1000
                     if event.event == "message":
                         self._deliver(event.data.encode(), exchange)
                     if exchange.answered:
@@ -193,7 +193,8 @@ class Remote:
         # An error of the transport's has no id, and the client is waiting on its own.
         errors = [frame["error"] for frame in _frames_in(bytes(body)) if isinstance(frame.get("error"), dict)]
         if not (errors and exchange.request and response.is_client_error and response.request.method == "POST"):
-            raise _Failed(f"the server answered HTTP {response.status_code} {response.reason_phrase}{_hint(response)}")
+            more = f": {errors[0].get('message')!s:.1000}" if errors else _hint(response)
+            raise _Failed(f"the server answered HTTP {response.status_code} {response.reason_phrase}{more}")
         self._deliver(Message.of({"jsonrpc": "2.0", "id": exchange.request["id"], "error": errors[0]}).data, exchange)
 
     def _deliver(self, data: bytes, exchange: _Exchange) -> None:

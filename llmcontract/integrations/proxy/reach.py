@@ -52,6 +52,10 @@ def _trouble(rule: Rule, program: Program, possible: set[str]) -> str | None:
         writers = [name for update in program.updates if update.cell == cell and update.value for name in update.events]
         if writers and possible.isdisjoint(writers):
             return f"may never be satisfied over MCP: it reads what {', '.join(writers)} leaves, and that needs a chat"
+    prefixed = [tool for name in rule.events for tool in program.events[name].tools if tool.startswith("mcp__")]
+    if prefixed or "server" in reads(terms):
+        named = prefixed[0] if prefixed else "@server"
+        return f"may miss calls: it names {named}, but a server's own tool names have no mcp__ prefix"
     if "text" in reads(_read_on_calls(rule, program)):
         return "may never be satisfied over MCP: it reads the text of a call's message, which is always empty here"
     return None
