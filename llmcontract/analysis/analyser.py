@@ -1,12 +1,14 @@
 """Every check of a contract, in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from llmcontract.analysis import lint, rules
 from llmcontract.analysis.alphabet import MOST_PATTERN_STATES
 from llmcontract.analysis.conflicts import Conflicts
 from llmcontract.analysis.findings import Finding, listed
+from llmcontract.analysis.graphs import MOST_WORK, Exhausted, allowance
 from llmcontract.analysis.logic import MOST_CASES
 from llmcontract.analysis.study import Study
 from llmcontract.compiler.program import Program
@@ -14,36 +16,58 @@ from llmcontract.compiler.program import Program
 if TYPE_CHECKING:
     from llmcontract.analysis.tools import Tool
 
+_TOO_MUCH = "the contract is past the analyser's limit of work"
+
 
 class Analysis(NamedTuple):
-    findings: list[Finding]  # in the order of the source
+    findings: list[Finding]  # notes first, so that findings end the output; then in the order of the source
     undecided: list[str]  # the questions that were given up, and why
-    approximate: list[str]  # the rules with conditions that were only partly looked into
+    approximate: list[str]  # the rules with conditions or keys, which are only partly looked into
+    switched_off: list[str]  # the rules that cannot be broken with the constants as they are
 
 
 def examine(program: Program, tools: "Sequence[Tool] | None" = None) -> Analysis:
-    study = Study(program)
     findings = [*lint.unused_events(program), *lint.memory_loops(program)]
-    if study.alphabet.complete:
-        findings += rules.impossible_events(study)
-        findings += [finding for watcher in study.watchers for finding in rules.check_rule(study, watcher)]
-        findings += Conflicts(study).findings()
+    undecided: list[str] = []
+
+    def ask(question: str, check: Callable[[], Iterable[Finding]]) -> None:
+        try:
+            with allowance(MOST_WORK):
+                findings.extend(check())  # keeps what came before the limit
+        except Exhausted:
+            undecided.append(f"{question}: {_TOO_MUCH}")
+
+    study = None
+    with suppress(Exhausted), allowance(MOST_WORK):
+        study = Study(program)
+    if study is None:
+        undecided.append(f"what the rules allow: {_TOO_MUCH}")
+    elif not study.alphabet.complete:
+        undecided.append(f"what the rules allow: their tool patterns overlap in more than {MOST_PATTERN_STATES:,} ways")
     else:
-        study.give_up(f"what the rules allow: their tool patterns overlap in more than {MOST_PATTERN_STATES:,} ways")
-    if inexact := [watcher.name for watcher in study.watchers if not watcher.exact]:
-        study.give_up(f"which conditions of {listed(inexact)} hold together: there are more than {MOST_CASES:,} cases")
+        ask("whether each rule is sound by itself", lambda: _each_alone(study))
+        ask("whether the rules conflict", lambda: Conflicts(study).findings())
+        undecided += study.undecided
+        if inexact := [watcher.name for watcher in study.watchers if not watcher.exact]:
+            undecided.append(f"which conditions of {listed(inexact)} hold together: over {MOST_CASES:,} cases")
     if tools is not None:
         from llmcontract.analysis.fit import check_tools
 
-        findings += check_tools(program, tools)
+        ask("whether it fits the tools", lambda: check_tools(program, tools))
     order = {source: position for position, source in enumerate(program.sources)}
-    findings.sort(key=lambda found: (found.severity == "finding", order.get(found.span.file, len(order)), found.span.start))
+    findings.sort(key=lambda found: (found.severity == "finding", order.get(found.span.file, -1), found.span.start))
     approximate = [
-        watcher.name
-        for watcher in study.watchers
-        if any(watcher.rule.terms()) or any(event.where for event in watcher.events)
+        rule.name
+        for rule in program.rules
+        if any(rule.terms()) or any(program.events[name].where for name in rule.events)
     ]
-    return Analysis(findings, list(study.undecided), approximate)
+    return Analysis(findings, undecided, approximate, study.switched_off if study else [])
+
+
+def _each_alone(study: Study) -> Iterator[Finding]:
+    yield from rules.impossible_events(study)
+    for watcher in study.watchers:
+        yield from rules.check_rule(study, watcher)
 
 
 def analyse(program: Program, tools: "Sequence[Tool] | None" = None) -> list[Finding]:

@@ -1,7 +1,9 @@
 """Findings about rules together: tools that they lock out, obligations that cannot be met, and deadlocks."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 from llmcontract.analysis.alphabet import Letter
 from llmcontract.analysis.findings import Finding, Step, Witness, listed
@@ -20,9 +22,11 @@ _Waiting = tuple[Watcher, int]  # a rule in one of its states
 class Conflicts:
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._calls = {letter.name: letter for letter in study.alphabet.letters if letter.source == "call"}
+        self._calls = study.alphabet.calls
         # Only `block` refuses for good, and only a rule that can refuse a call stands in another's way.
         self._blockers = [watcher for watcher in study.watchers if watcher.blocks and _can_refuse(watcher)]
+        self._callable_by_rules: dict[tuple[Watcher, ...], set[str]] = {}
+        self._products: dict[tuple[Watcher, ...], Product] = {}
         self._callable = self._callable_under(self._blockers)
 
     def findings(self) -> Iterator[Finding]:
@@ -33,16 +37,25 @@ class Conflicts:
     # Tools that can never be called
 
     def _callable_under(self, blockers: Sequence[Watcher]) -> set[str]:
-        forbidden = {name for name in self._calls if any(self._forbids(watcher, name) for watcher in blockers)}
-        hoped = self._calls.keys() - forbidden
+        if (rules := tuple(blockers)) not in self._callable_by_rules:
+            self._callable_by_rules[rules] = self._find_callable(rules)
+        return self._callable_by_rules[rules]
+
+    def _find_callable(self, blockers: Sequence[Watcher]) -> set[str]:
         try:
-            return self._least_callable(list(map(Product, groups(blockers))), hoped)
+            return self._callable_among(blockers, groups(blockers))
         except TooLarge:
             self._too_large("whether every tool can be called")
         try:
-            return self._least_callable(list(map(Product, groups(blockers, in_pairs=True))), hoped)
+            return self._callable_among(blockers, groups(blockers, in_pairs=True))
         except TooLarge:
-            return hoped
+            return self._callable_among(blockers, [])
+
+    def _callable_among(self, blockers: Sequence[Watcher], rule_groups: Iterable[list[Watcher]]) -> set[str]:
+        forbidden = {name for watcher in blockers for name in watcher.tools if self._forbids(watcher, name)}
+        keys = list(map(tuple, rule_groups))
+        self._products.update((key, Product(key)) for key in keys if key not in self._products)
+        return self._least_callable([self._products[key] for key in keys], self._calls.keys() - forbidden)
 
     def _forbids(self, watcher: Watcher, tool: str) -> bool:
         """In all of its states, which is what `never` and an allow-list are for."""
@@ -51,7 +64,9 @@ class Conflicts:
     def _least_callable(self, products: list[Product], hoped: set[str]) -> set[str]:
         """A tool's first call comes after calls of callable tools only, and every product must admit it."""
         known: set[str] = set()
-        refusing = [{name for name in hoped if self._calls[name] in product.letters} for product in products]
+        refusing = [
+            {letter.name for letter in product.letters if letter.source == "call"} & hoped for product in products
+        ]
         while known != hoped:
             searches = [product.reachable(frozenset(known)) for product in products]
             found = hoped.difference(known, *refusing)
@@ -66,6 +81,16 @@ class Conflicts:
             known |= found
         return known
 
+    def _locks_out(self, tool: str, blockers: Sequence[Watcher]) -> bool:
+        return tool not in self._callable_under(blockers)
+
+    def _culprits(self, tool: str) -> tuple[Watcher, ...]:
+        def each_alone_shows_it(blockers: Sequence[Watcher]) -> bool:
+            return tool not in self._callable_among(blockers, ([watcher] for watcher in blockers))
+
+        quick = each_alone_shows_it(self._blockers)  # as for a circle of `precedes`, however long
+        return _fewest(self._blockers, each_alone_shows_it if quick else partial(self._locks_out, tool))
+
     def _uncallable(self) -> Iterator[Finding]:
         by_culprits: dict[tuple[Watcher, ...], dict[str, str]] = {}
         for pattern, tool in self._study.alphabet.example_of.items():
@@ -73,8 +98,8 @@ class Conflicts:
                 continue
             if "*" in pattern and any(matches_any([pattern], other) for other in self._callable):
                 continue
-            culprits = next((each for each in by_culprits if tool not in self._callable_under(each)), None)
-            culprits = culprits or _fewest(self._blockers, lambda rest, tool=tool: tool not in self._callable_under(rest))  # type: ignore[misc]
+            culprits = next((each for each in by_culprits if self._locks_out(tool, each)), None)
+            culprits = culprits or self._culprits(tool)
             by_culprits.setdefault(culprits, {})[pattern] = tool
         for culprits, tools in by_culprits.items():
             names = tuple(watcher.name for watcher in culprits)
@@ -83,7 +108,8 @@ class Conflicts:
             hint = "what one rule waits for can never happen; loosen a rule, or say it outright with `never`"
             attempts = self._attempts(culprits, tools.values())
             witness = with_breaks(self._study.program, attempts)
-            yield Finding("uncallable-tool", "finding", message, culprits[-1].rule.span, hint, witness, names)
+            span = culprits[-1].rule.span
+            yield Finding("uncallable-tool", "finding", message, span, hint, witness, names, tuple(tools))
 
     def _attempts(self, watchers: Iterable[Watcher], tools: Iterable[str]) -> list[Step]:
         """A well-formed call of each tool."""
@@ -99,8 +125,12 @@ class Conflicts:
                 message = f"`{watcher.name}` can never be met: its condition never holds"
                 witness = with_breaks(self._study.program, [_FINISH])
                 hint = "every conversation breaks it, so correct the condition"
-                yield Finding("unmeetable-obligation", "finding", message, watcher.rule.span, hint, witness, (watcher.name,))
-        owing = [watcher for watcher in self._study.watchers if any(map(watcher.owes, range(len(watcher.rule.automaton))))]
+                yield Finding(
+                    "unmeetable-obligation", "finding", message, watcher.rule.span, hint, witness, (watcher.name,)
+                )
+        owing = [
+            watcher for watcher in self._study.watchers if any(map(watcher.owes, range(len(watcher.rule.automaton))))
+        ]
         sound = []
         for watcher in owing:
             finding = self._dead_end([watcher])
@@ -127,14 +157,18 @@ class Conflicts:
 
     def _trap(self, group: Sequence[Watcher], owing: list[Watcher], tools: Collection[str]) -> set[States]:
         """The states, of `Product(group)`, after which the obligations can never all be met."""
-        import networkx  # type: ignore[import-untyped]  # slow to load, and most contracts owe nothing
+        import networkx  # slow to load, and most contracts owe nothing
 
-        product, graph = Product(group), networkx.DiGraph()
+        product = Product(group)
+        graph: networkx.DiGraph[Any] = networkx.DiGraph()
         graph.add_node(_FINISH.kind)
         for states in product.reachable(tools):
             graph.add_node(states)
             graph.add_edges_from((states, after) for after in product.successors(states, tools))
-            if not any(watcher in owing and watcher.owes(state) for watcher, state in zip(product.watchers, states, strict=True)):
+            if not any(
+                watcher in owing and watcher.owes(state)
+                for watcher, state in zip(product.watchers, states, strict=True)
+            ):
                 graph.add_edge(states, _FINISH.kind)
         return set(graph) - networkx.ancestors(graph, _FINISH.kind) - {_FINISH.kind}
 
@@ -159,7 +193,8 @@ class Conflicts:
         kind = "dead-end" if len(names) > 1 and len(witness) > 1 else "unmeetable-obligation"
         hint = "let the step that is owed through, or refuse the step that incurs it"
         hint = hint if len(names) > 1 else "give every state a way to an `end`"
-        return Finding(kind, "finding", message, owing[0].rule.span, hint, witness, names)
+        only_warns = kind == "dead-end" and all(each.rule.action == "warn" for each in owing)
+        return Finding(kind, "note" if only_warns else "finding", message, owing[0].rule.span, hint, witness, names)
 
     # Rules that wait for each other
 
@@ -246,7 +281,9 @@ class Conflicts:
         return None if opening is None else with_breaks(self._study.program, [*opening, *ending(reached[-1])])
 
     def _too_large(self, question: str) -> None:
-        self._study.give_up(f"{question}: the rules have more than {MOST_STATES:,} states, so they were tried in pairs")
+        self._study.give_up(
+            f"{question}: together the rules pass {MOST_STATES:,} states, so only small groups were tried"
+        )
 
 
 def _can_refuse(watcher: Watcher) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from llmcontract.syntax.diagnostics import Diagnostic
 from llmcontract.syntax.source import Span
 from llmcontract.text import printable
 
+_LONGEST_SHOWN = 60  # steps of a conversation, in text; JSON has them all
 _BARE_TOOL = re.compile(r"[\w*:./-]+")
 
 
@@ -56,10 +57,11 @@ class Finding(NamedTuple):
     hint: str
     witness: Witness = ()
     rules: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
 
     def render(self) -> str:
         text = Diagnostic(f"{self.message} [{self.kind}]", self.span, self.hint).render(self.severity)
-        return f"{text}\n{as_test(self.kind, self.witness, '    ')}" if self.witness else text
+        return f"{text}\n{shown(self.kind, self.witness)}" if self.witness else text
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -71,13 +73,22 @@ class Finding(NamedTuple):
             "column": self.span.column,
             "hint": self.hint,
             "rules": list(self.rules),
+            "tools": list(self.tools),
             "witness": [step.to_json() for step in self.witness] or None,
         }
 
 
-def as_test(name: str, witness: Witness, indent: str = "") -> str:
-    lines = [f"test {literal(name)} {{", *(f"  {step}" for step in witness), "}"]
-    return "\n".join(indent + line for line in lines)
+def as_test(name: str, witness: Witness, rule: str = "") -> str:
+    header = f"test {literal(name)}" + f" for {rule}" * bool(rule)
+    return "\n".join([header + " {", *(f"  {step}" for step in witness), "}"])
+
+
+def shown(name: str, witness: Witness, rule: str = "") -> str:
+    """A `test` block, indented to stand under a message."""
+    lines = as_test(name, witness, rule).split("\n")
+    if len(witness) > _LONGEST_SHOWN:
+        lines[11:-11] = [f"  # ... {len(witness) - 20:,} more steps, which --format json lists"]
+    return "\n".join("    " + line for line in lines)
 
 
 def literal(value: Any) -> str:
@@ -90,7 +101,7 @@ def can_be_written_bare(tool: str) -> bool:
     return _BARE_TOOL.fullmatch(tool) is not None
 
 
-def listed(names: Any, most: int = 6) -> str:
+def listed(names: Iterable[str], most: int = 6) -> str:
     """`a`, `b` and `c`."""
     quoted = [f"`{name}`" for name in names]
     if len(quoted) > most:

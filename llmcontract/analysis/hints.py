@@ -26,7 +26,23 @@ _MOST_CONSTANTS = 40  # taken from one list
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 _ARITHMETIC = ("-", "*", "/", "%", "sum", "abs", "round")
 _ON_TEXT = ("lower", "trim", "matches", "extract", "startswith", "endswith", "mentioned")
-_KEEPS_VALUE = ("??", "+", "-", "*", "/", "%", "lower", "trim", "abs", "number", "string", "set", "values", "min", "max")
+_KEEPS_VALUE = (
+    "??",
+    "+",
+    "-",
+    "*",
+    "/",
+    "%",
+    "lower",
+    "trim",
+    "abs",
+    "number",
+    "string",
+    "set",
+    "values",
+    "min",
+    "max",
+)
 _OF_EACH_TYPE = {"string": "a", "number": 1, "boolean": True, "null": None, "list": [], "map": {}}
 
 Path = tuple[str | int, ...]
@@ -148,8 +164,12 @@ class _Reader:
         sides = [self._origins(left, site), self._origins(right, site)]
         known = [constant(left), constant(right)]
         values: list[Any] = [value for side in known if side for value in _scalars(side.value)]
-        values += [side.value for side in known if side and term.op in ("==", "!=") and type(side.value) in (list, dict)]
-        inner = [number for side, value in zip(term.operands, known, strict=True) if not value for number in _numbers(side)]
+        values += [
+            side.value for side in known if side and term.op in ("==", "!=") and type(side.value) in (list, dict)
+        ]
+        inner = [
+            number for side, value in zip(term.operands, known, strict=True) if not value for number in _numbers(side)
+        ]
         bounds = [value for value in values if type(value) in (int, float)] or inner
         values += [near for number in _solutions(bounds, inner) for near in _around(number)]
         is_text = any(isinstance(value, str) for value in values)
@@ -237,7 +257,9 @@ class _Reader:
         if op in ("keys", "sum") or (op in ("min", "max") and len(operands) == 1):
             return _listed(self._items(operands[0], site)) if op == "keys" else self._items(operands[0], site)
         if op in ("len", "time", "type"):
-            return frozenset(origin._replace(measure=op) for origin in self._origins(operands[0], site) if not origin.lists)
+            return frozenset(
+                origin._replace(measure=op) for origin in self._origins(operands[0], site) if not origin.lists
+            )
         if op in ("extract", "mentioned", "list"):
             return _listed(self._union(operands if op == "list" else operands[:1], site))
         passed = operands[1:] if op == "if" else operands[:1] if op in ("last", "round") else ()

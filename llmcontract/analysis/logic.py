@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from llmcontract.analysis.graphs import TooLarge
+from llmcontract.analysis.graphs import TooLarge, spend
 from llmcontract.compiler.conditions import compile_term
 from llmcontract.compiler.fingerprints import shape
 from llmcontract.compiler.program import Term
@@ -80,10 +80,12 @@ class _Subject:
         def decide(world: World) -> Truth:
             nonlocal made_for
             if made_for is not self.values:
+                spend(len(self.values) // 2)
                 made_for = self.values
                 masks.update({True: 0, False: 0, None: 0})
                 for bit, value in enumerate(made_for):
                     masks[_apply(predicate, (None if optional else _ERROR) if value is _ABSENT else value)] |= 1 << bit
+            spend(2)
             possible = world.get(self, -1)
             parts = {truth: mask & possible for truth, mask in masks.items() if mask & possible}
             if len(parts) > 1:
@@ -101,12 +103,13 @@ def _apply(predicate: _Predicate, value: Any) -> Truth:
 
 
 def outcomes(run: Callable[[World], _Outcome]) -> Iterator[_Outcome]:
-    """What `run` gives in every world, with repeats. Its formulas must all have been made before. May raise TooLarge."""
+    """What `run` gives in every world, with repeats. Its formulas must have been made before. May raise TooLarge."""
     worlds: list[World] = [{}]
     for _ in range(MOST_CASES):
         if not worlds:
             return
         world = worlds.pop()
+        spend(2)
         try:
             outcome = run(world)
         except _Split as split:
@@ -162,6 +165,7 @@ class Logic:
         optional: bool = False,
     ) -> Formula:
         """`predicate` of the term's value. It must treat alike all values that `constants` do not tell apart."""
+        spend(5)
         if known := constant(term, context.tool):
             truth = _apply(predicate, known.value)
             return lambda _: truth
@@ -195,10 +199,12 @@ class Logic:
         if op in ("in", "startswith") and (known := constant(operands[1], context.tool)):
             items = [known.value] if op == "startswith" and type(known.value) is str else known.value
             if op == "in" and type(items) is list and all(map(_is_scalar, items)):
-                return self._test(operands[0], context, lambda value: in_list(value, items), items)
+                return self._test(operands[0], context, _among(items), items)
             if op == "startswith" and type(items) is list and all(type(item) is str for item in items):
                 bounds = [*items, *map(_first_after, items)]
-                return self._test(operands[0], context, lambda text: expect(text, "string").startswith((*items,)), bounds)
+                return self._test(
+                    operands[0], context, lambda text: expect(text, "string").startswith((*items,)), bounds
+                )
         return None
 
     def _comparison(self, term: Term, context: Context) -> Formula:
@@ -220,11 +226,12 @@ class Logic:
         )
         identity = (shape(term), context.owner if owned else None)
         if identity not in self._subjects:
-            self._subjects[identity] = _Subject(_sort_of(term), term.op in (*_PATHS, "??"))
+            self._subjects[identity] = _Subject(sort_of(term), term.op in (*_PATHS, "??"))
         return self._subjects[identity]
 
 
-def _sort_of(term: Term) -> str:
+def sort_of(term: Term) -> str:
+    """boolean, count, number or string; empty if the term's form does not tell."""
     if term.op == "call":
         return _KIND_OF_FUNCTION.get(term.value, "")
     if term.op == "meta":
@@ -240,6 +247,13 @@ def _is_scalar(value: Any) -> bool:
 
 def _compared(operator: str, bound: Any) -> _Predicate:
     return lambda value: bool(OPERATORS[operator](value, bound))
+
+
+def _among(items: list[Any]) -> _Predicate:
+    """As `in_list`, without a pass over a long list for each of its own items."""
+    members = {(kind(item), item) for item in items}
+    one_of_each_kind = list(dict(members).values())
+    return lambda value: (_is_scalar(value) and (kind(value), value) in members) or in_list(value, one_of_each_kind)
 
 
 def _first_after(prefix: str) -> str:

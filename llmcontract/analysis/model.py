@@ -4,17 +4,16 @@ Whatever a real conversation can do, this model can do too. So what the model ca
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from llmcontract.analysis.alphabet import Letter
-from llmcontract.analysis.graphs import TooLarge, crawl
+from llmcontract.analysis.alphabet import Alphabet, Letter
+from llmcontract.analysis.graphs import TooLarge, crawl, spend
 from llmcontract.analysis.logic import Context, Formula, Logic, Truth, World, outcomes
 from llmcontract.compiler.fingerprints import shape
 from llmcontract.compiler.program import Edge, Program, Rule, State
 from llmcontract.compiler.scope import reads
-from llmcontract.projection.events import candidates
 
 UNSTARTED = -1  # an instance that owes nothing only because no event has named its key
 _MANY = 2  # open calls are counted as none, one, or more
@@ -51,9 +50,7 @@ class _Formulas(NamedTuple):
 class Watcher:
     """One instance of one rule."""
 
-    def __init__(
-        self, program: Program, rule: Rule, letters: Collection[Letter], logic: Logic, context: Context
-    ) -> None:
+    def __init__(self, program: Program, rule: Rule, alphabet: Alphabet, logic: Logic, context: Context) -> None:
         self.rule, self.name, self.blocks = rule, rule.name, rule.action == "block"
         self.key = shape(rule.key)
         self.must_end = rule.must_end
@@ -62,10 +59,11 @@ class Watcher:
         self.events = [program.events[name] for name in rule.events]
         self._logic, self._context = logic, context
         reads_tool = "tool" in reads([*rule.terms(), *(event.where for event in self.events if event.where)])
-        self.views: dict[Letter, View] = {}
-        for letter in letters:
-            if seen := candidates(self.events, letter.source, letter.name):
-                self.views[letter] = View(tuple(event.name for event in seen), letter.tool if reads_tool else None)
+        seen: dict[Letter, list[str]] = defaultdict(list)
+        for event in self.events:
+            for letter in alphabet.letters_of(event):
+                seen[letter].append(event.name)
+        self.views = {letter: View(tuple(names), letter.tool if reads_tool else None) for letter, names in seen.items()}
         self._formulas = {view: self._prepare(view) for view in dict.fromkeys(self.views.values())}
         self.at_finish = logic.condition(rule.at_finish, context) if rule.at_finish else None
         self._moves: dict[tuple[View, int], tuple[Move, ...]] = {}
@@ -79,6 +77,7 @@ class Watcher:
         ]
         branches = defaultdict(list)
         for number, state in enumerate(self.rule.automaton):
+            spend(len(state.edges))
             for position, edge in enumerate(state.edges):
                 if edge.label in view.events:
                     conditions = [logic.condition(term, context) for term in edge.conditions]
@@ -109,6 +108,7 @@ class Watcher:
 
     def moves(self, letter: Letter, state: int) -> tuple[Move, ...]:
         """All that may happen, whatever the observation holds."""
+        spend(1)
         view = self.views.get(letter)
         if view is None:
             return (Move(state),)
@@ -203,7 +203,7 @@ class Watcher:
                 seen_as[letter.name][letter.source] = view
         slots: dict[object, int] = {}
         counted = {
-            name: slots.setdefault(tuple(views.items()), len(slots))
+            name: slots.setdefault(frozenset(views.items()), len(slots))
             for name, views in seen_as.items()
             if "call" in views and len(views) > 1
         }

@@ -33,7 +33,9 @@ class Moves:
     def __init__(self, programs: Sequence[Program], malformed: bool = False) -> None:
         self._hints, self._malformed = Hints(programs), malformed
         self._events = [event for alike in self._hints.events.values() for event in alike]
-        self._samples = [step._replace(breaks=()) for each in programs for test in each.tests for step in steps_of(test)]
+        self._samples = [
+            step._replace(breaks=()) for each in programs for test in each.tests for step in steps_of(test)
+        ]
         self._reads_consent = any(event.readings for event in self._events)
 
     def all(self) -> list[Step]:
@@ -60,7 +62,10 @@ class Moves:
         proposals = self._texts(users, "proposal")
         if assistants or proposals:
             yield from (Step("assistant", text) for text in ("Hello.", *self._texts(assistants, "text"), *proposals))
-        heard = {"user": bool(self._texts(users, "text")), "assistant": bool(proposals or self._texts(assistants, "text"))}
+        heard = {
+            "user": bool(self._texts(users, "text")),
+            "assistant": bool(proposals or self._texts(assistants, "text")),
+        }
         yield from islice((step for step in self._samples if heard.get(step.kind)), _MOST_VALUES)
 
     def _on_tool(self, tool: str) -> Iterator[Step]:
@@ -100,7 +105,9 @@ class Moves:
         values += [(low + high) / 2 for low, high in pairwise(numbers) if high - low <= 1] * self._malformed
         unique = list({repr(value): value for value in values}.values())
         wishes = [wish for place in places for wish in hints.wishes.get(place, ())]
-        best = max(unique, key=lambda value: -1 if value is ABSENT else sum(wish(value) for wish in wishes), default="a")
+        best = max(
+            unique, key=lambda value: -1 if value is ABSENT else sum(wish(value) for wish in wishes), default="a"
+        )
         ordered = [best, *(value for value in unique if value is not best)][: _MOST_VALUES * (1 + self._malformed)]
         return ordered + [ABSENT, None, 1 if isinstance(best, str) else "a"] * self._malformed
 
@@ -121,7 +128,10 @@ class Moves:
         else:
             random = Random(0)
             combinations = (
-                [random.choice(values) if random.random() < 2.5 / len(choices) else values[0] for values in choices.values()]
+                [
+                    random.choice(values) if random.random() < 2.5 / len(choices) else values[0]
+                    for values in choices.values()
+                ]
                 for _ in range(_MOST_COMBINATIONS)
             )
         objects += [_build({}, dict(zip(choices, values, strict=True))) for values in combinations]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, islice, product
 
 from llmcontract.analysis.alphabet import Letter
-from llmcontract.analysis.graphs import MOST_STATES, TooLarge, crawl
+from llmcontract.analysis.graphs import MOST_STATES, TooLarge, crawl, spend
 from llmcontract.analysis.logic import World, outcomes
 from llmcontract.analysis.model import Watcher
 from llmcontract.runtime.state import ConversationState
@@ -20,6 +20,7 @@ class Product:
         self.watchers = sorted(watchers, key=lambda watcher: not has_states(watcher))
         self.start: States = tuple(watcher.start for watcher in self.watchers)
         self.letters = list(dict.fromkeys(letter for watcher in self.watchers for letter in watcher.views))
+        spend(len(self.letters) * len(self.watchers) // 8)
         self._seeing = {
             letter: tuple(slot for slot, watcher in enumerate(self.watchers) if letter in watcher.views)
             for letter in self.letters
@@ -30,6 +31,7 @@ class Product:
         """Where the observation may lead. Nowhere, if it is a call that is sure to be refused."""
         slots = self._seeing.get(letter, ())
         slots = slots if own_key else tuple(slot for slot in slots if self.watchers[slot].key is None)
+        spend(2 + len(states) // 32)
         before = tuple(states[slot] for slot in slots)
         if (letter, slots, before) not in self._known:
             watchers = [self.watchers[slot] for slot in slots]
@@ -109,9 +111,10 @@ def has_states(watcher: Watcher) -> bool:
 
 
 def groups(watchers: Sequence[Watcher], in_pairs: bool = False) -> Iterator[list[Watcher]]:
-    """Sets of rules that share tools and have at most one key among them, each with the one-state rules that bear on it."""
+    """Sets of rules that share tools and have at most one key, each with the one-state rules that bear on it."""
     for key in dict.fromkeys([None, *(watcher.key for watcher in watchers)]):
         fitting = [watcher for watcher in watchers if watcher.key in (None, key)]
+        spend(len(fitting) ** 2 // 16)
         gates = [watcher for watcher in fitting if not has_states(watcher)]
         for core in [*_connected([watcher for watcher in fitting if has_states(watcher)], in_pairs), []]:
             group = core + [gate for gate in gates if not core or any(gate.tools & other.tools for other in core)]

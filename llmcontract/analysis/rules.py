@@ -11,7 +11,6 @@ from llmcontract.analysis.model import Watcher
 from llmcontract.analysis.search import Goal
 from llmcontract.analysis.study import Study
 from llmcontract.compiler.program import Edge, Event, Term
-from llmcontract.projection.events import candidates
 
 _UNPREVENTABLE = {"user": "a user turn", "result": "a result", "error": "a failed result"}
 
@@ -26,8 +25,7 @@ def impossible_events(study: Study) -> Iterator[Finding]:
 
 
 def _can_match(study: Study, event: Event) -> bool:
-    letters = study.alphabet.letters
-    for tool in dict.fromkeys(letter.tool for letter in letters if candidates([event], letter.source, letter.name)):
+    for tool in dict.fromkeys(letter.tool for letter in study.alphabet.letters_of(event)):
         with suppress(TooLarge):
             if event.where and True not in outcomes(study.logic.condition(event.where, Context(tool))):
                 continue
@@ -49,7 +47,9 @@ def _has_switch(terms: Iterable[Term]) -> bool:
 
 def _is_switch(term: Term) -> bool:
     if term.op == "const":
-        return term.value in ([], {}) or (bool(term.alias) and (isinstance(term.value, bool) or term.value in (None, "")))
+        return term.value in ([], {}) or (
+            bool(term.alias) and (isinstance(term.value, bool) or term.value in (None, ""))
+        )
     known = constant(term) if any(operand.alias for operand in term.operands) else None
     return known is not None and isinstance(known.value, bool)
 
@@ -58,7 +58,7 @@ def check_rule(study: Study, watcher: Watcher) -> Iterator[Finding]:
     causes = [*_shadowed(study, watcher), *_dead_branches(watcher)]
     yield from causes
     if not causes and all(_can_match(study, event) or _is_switched_off(event) for event in watcher.events):
-        yield from _never_broken(watcher)
+        yield from _never_broken(study, watcher)
     yield from _unhandled(study, watcher)
     yield from _unbound(study, watcher)
 
@@ -81,7 +81,11 @@ def _shadowed(study: Study, watcher: Watcher) -> Iterator[Finding]:
 def _dead_branches(watcher: Watcher) -> Iterator[Finding]:
     """A place in the source may be several edges, and is dead only if all of them are."""
     met = {(max(state, 0), move.event) for state, _, move in watcher.steps if move.failure != "error"}
-    taken = {edge.conditions[0].span for state, _, move in watcher.steps if (edge := watcher.edge(state, move)) and edge.conditions}
+    taken = {
+        edge.conditions[0].span
+        for state, _, move in watcher.steps
+        if (edge := watcher.edge(state, move)) and edge.conditions
+    }
     for number, state in enumerate(watcher.rule.automaton):
         for edge in state.edges:
             if not edge.conditions or edge.conditions[0].span in taken or (number, edge.label) not in met:
@@ -99,15 +103,18 @@ def _dead_branches(watcher: Watcher) -> Iterator[Finding]:
             yield Finding("impossible-condition", "finding", message, span, hint, rules=(watcher.name,))
 
 
-def _never_broken(watcher: Watcher) -> Iterator[Finding]:
+def _never_broken(study: Study, watcher: Watcher) -> Iterator[Finding]:
     failures = {move.failure for _, _, move in watcher.steps if move.failure}
     states = {watcher.start, *(move.target for _, _, move in watcher.steps)}
     if failures - {"error"} or False in watcher.finish_truths or any(map(watcher.owes, states)):
         return
     if any(map(_is_switched_off, watcher.events)) or _has_switch(watcher.rule.terms()):
+        study.switched_off.append(watcher.name)
         return
     by_error = failures or None in watcher.finish_truths
-    message = f"`{watcher.name}` can never be broken" + ", except by a value that is missing or mistyped" * bool(by_error)
+    message = f"`{watcher.name}` can never be broken" + ", except by a value that is missing or mistyped" * bool(
+        by_error
+    )
     hint = "it allows its events in any order: leave one out of the state where it is forbidden"
     if watcher.rule.keyword == "require":
         hint = "its condition always holds"
@@ -126,21 +133,28 @@ def _unhandled(study: Study, watcher: Watcher) -> Iterator[Finding]:
         edges = [edge for state in watcher.rule.automaton for edge in state.edges if edge.label == event.name]
         if all(edge.span.text.startswith("at_most") for edge in edges):
             continue  # `never` and `at_most` are there to report it
-        witness = study.witness([watcher], _out_of_order(watcher, event.name))
+        goal = _out_of_order(watcher, event.name)
+        serial = study.witness([watcher], goal, serial=True)
+        witness = serial or (study.witness([watcher], goal) if event.source != "user" else None)
         if witness is None:
-            study.give_up(f"`{watcher.name}` may be unable to accept `{event.name}`; no conversation was found that shows it")
+            study.give_up(
+                f"`{watcher.name}` may be unable to accept `{event.name}`; no conversation was found that shows it"
+            )
             continue
         message = (
             f"`{watcher.name}` has a state that cannot accept `{event.name}`, "
             f"which is {_UNPREVENTABLE[event.source]}: no guard can refuse it"
         )
         hint = f"give `?{event.name}` a branch in every state where it can arrive, if only back to the same state"
-        yield Finding("unhandled-event", "finding", message, watcher.rule.span, hint, witness, (watcher.name,))
+        message += ", if calls of one tool overlap" * (not serial)  # which the agent can avoid
+        span, rules = watcher.rule.span, (watcher.name,)
+        yield Finding("unhandled-event", "finding" if serial else "note", message, span, hint, witness, rules)
 
 
 def _out_of_order(watcher: Watcher, event: str) -> Goal:
-    return lambda scene: (watcher.name, event) in scene.stumbles and any(
-        (found.rule, found.kind) == (watcher.name, "order") for found in scene.verdicts[0].violations
+    return lambda scene: (
+        (watcher.name, event) in scene.stumbles
+        and any((found.rule, found.kind) == (watcher.name, "order") for found in scene.verdicts[0].violations)
     )
 
 
@@ -171,7 +185,9 @@ def _needs(term: Term, register: str, optional: bool = False) -> Iterator[Term]:
         yield term
     for position, operand in enumerate(term.operands):
         absorbed = (term.op, term.value) == ("call", "has") or (term.op == "??" and position < len(term.operands) - 1)
-        passed_on = term.op == "??" or (term.op in ("member", "index") and position == 0) or (term.op == "if" and position > 0)
+        passed_on = (
+            term.op == "??" or (term.op in ("member", "index") and position == 0) or (term.op == "if" and position > 0)
+        )
         yield from _needs(operand, register, absorbed or (optional and passed_on))
 
 

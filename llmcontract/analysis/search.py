@@ -1,6 +1,6 @@
 """Looking for a real conversation that shows something. Every step of it is judged by the engine itself."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from heapq import heappop, heappush
 from itertools import count
@@ -19,14 +19,23 @@ Goal = Callable[[Scene], bool]
 
 
 class Search:
-    """No step but the last breaks a rule, unless `may_pass` allows it."""
+    """No step but the last breaks a rule, unless `may_pass` allows it. With `serial`, no tool runs twice at once."""
 
-    def __init__(self, programs: Sequence[Program], may_pass: Goal = lambda _: False) -> None:
-        self._stage, self._may_pass = Stage(programs), may_pass
+    def __init__(self, programs: Sequence[Program], may_pass: Goal = lambda _: False, serial: bool = False) -> None:
+        self._stage, self._may_pass, self._serial = Stage(programs), may_pass, serial
         self._moves: dict[bool, list[Step]] = {}
 
-    def find(self, goal: Goal, malformed: bool = False, steps: int = MOST_STEPS) -> Witness | None:
-        return self._find(goal, self._moves_for(malformed), steps)
+    def find(self, goal: Goal) -> Witness | None:
+        return self._find(goal, self._moves_for(False), MOST_STEPS)
+
+    def find_each(self, goals: Mapping[str, Goal], malformed: bool, steps: int) -> Iterator[tuple[str, Witness]]:
+        """One search for several goals."""
+        left = dict(goals)
+        for scene in self._explore(self._moves_for(malformed), steps) if left else ():
+            for name in [name for name, goal in left.items() if goal(scene)]:
+                yield name, self._shorten(scene.steps(), left.pop(name))
+            if not left:
+                return
 
     def _moves_for(self, malformed: bool) -> list[Step]:
         if malformed not in self._moves:
@@ -102,7 +111,10 @@ class Search:
     def _applicable(self, scene: Scene, moves: list[Step]) -> Iterator[Step]:
         waiting = [tool for tool, _ in scene.open if self._stage.follows(tool)]
         yield _FINISH
-        yield from (step for step in moves if step.kind not in ("result", "error") or step.tool in waiting)
+        for step in moves:
+            answers, is_open = step.kind in ("result", "error"), step.tool in waiting
+            if is_open if answers else not (is_open and self._serial):
+                yield step
 
     def _reaches(self, steps: Sequence[Step], goal: Goal, opening: Scene | None = None) -> Scene | None:
         for scene in self._stage.play(steps, opening):

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from llmcontract.analysis.findings import Step, Witness
+from llmcontract.analysis.graphs import spend
 from llmcontract.analysis.lint import all_terms
-from llmcontract.compiler.program import Program, Rule, Term, TestCase
+from llmcontract.compiler.narrowing import narrowed
+from llmcontract.compiler.program import Program, Rule, TestCase
 from llmcontract.compiler.scope import reads
 from llmcontract.runtime.engine import Engine
 from llmcontract.runtime.memory import WHOLE
@@ -57,6 +59,7 @@ class Stage:
             if answered is None:
                 return None
             id, calls = answered[1], tuple(call for call in calls if call != answered)
+        spend(sum(20 + 2 * (len(each.instances) + each.memory.keys + each.open_count) for each in scene.states))
         now = scene.now + step.value if step.kind == "wait" else scene.now
         states = tuple(map(_fork, scene.states, self._plans))
         engines = [Engine(plan, state) for plan, state in zip(self._plans, states, strict=True)]
@@ -135,18 +138,8 @@ def with_breaks(program: Program, steps: Iterable[Step]) -> Witness:
 
 
 def only(program: Program, rules: Iterable[Rule]) -> Program:
-    """These rules, with just the memory that they read."""
-    kept = tuple(rules)
-    cells: set[str] = set()
-    pending: list[Term] = [term for rule in kept for term in rule.terms()]
-    pending += [where for rule in kept for name in rule.events if (where := program.events[name].where)]
-    while pending:
-        for cell in {part.value for part in pending.pop().walk() if part.op in ("memory", "table")} - cells:
-            cells.add(cell)
-            for update in program.updates:
-                if update.cell == cell:
-                    pending += [*update.terms(), *filter(None, (program.events[name].where for name in update.events))]
-    return program._replace(rules=kept, updates=tuple(update for update in program.updates if update.cell in cells))
+    """These rules, with just the memory that they read. The tests stay, for the values in them."""
+    return narrowed(program, {rule.name for rule in rules})._replace(tests=program.tests)
 
 
 def steps_of(test: TestCase) -> Iterator[Step]:

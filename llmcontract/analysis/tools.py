@@ -1,9 +1,12 @@
 """Reading the tools that an agent has: an MCP `tools/list`, or OpenAI or Anthropic tool schemas."""
 
-from typing import Any
+import re
+from functools import cached_property
+from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
+from llmcontract.compiler.patterns import split_tool
 from llmcontract.errors import Error
 
 MOST_TOOLS = 10_000
@@ -11,6 +14,17 @@ MOST_CHARACTERS = 64_000_000  # of a file of tools, or of all that a server says
 _DEEPEST_WRAPPING = 8
 _WRAPPERS = ("tools", "functions", "result", "body", "request")
 _EXPECTED = "expected an MCP `tools/list` result, or a list of OpenAI or Anthropic tool schemas"
+
+_READING = frozenset(
+    "get list read search find fetch view show describe lookup look count check calculate think inspect preview".split()
+)
+_DESTROYING = frozenset(
+    "delete remove drop destroy purge erase wipe truncate terminate kill revoke overwrite cancel refund rm".split()
+)
+_WRITING = frozenset("create update set add edit modify write send save put post mark clear make new".split())
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+Effect = Literal["reads", "writes", "destroys", "unknown"]
 
 
 class Tool(BaseModel):
@@ -31,6 +45,26 @@ class Tool(BaseModel):
         """An annotation, as the protocol or as the Python SDK spells it."""
         value = self.annotations.get(camel_case, self.annotations.get(snake_case))
         return value if isinstance(value, bool) else None
+
+    @property
+    def declared_effect(self) -> Effect | None:
+        """As in MCP, a tool that says it writes is destructive unless it says otherwise."""
+        read_only = self.hint("readOnlyHint", "read_only_hint")
+        destructive = self.hint("destructiveHint", "destructive_hint")
+        if read_only is None and destructive is None:
+            return None
+        return "reads" if read_only else "writes" if destructive is False else "destroys"
+
+    @cached_property
+    def effect(self) -> Effect:
+        """Without annotations, a guess from the first verb in its name that we know."""
+        words = [word.lower() for word in _WORD.findall(split_tool(self.name)[1])]
+        verb = next((word for word in words if word in _READING or word in _DESTROYING), None)
+        if verb in _READING and not (verb in words[:2] and _WRITING.isdisjoint(words[: words.index(verb)])):
+            verb = None  # update_list, mark_as_read
+        if verb in _READING and {"and", "or"}.intersection(words):
+            verb = None  # get_or_create
+        return self.declared_effect or ("unknown" if verb is None else "reads" if verb in _READING else "destroys")
 
 
 def read_tools(data: Any) -> list[Tool]:

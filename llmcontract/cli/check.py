@@ -1,18 +1,99 @@
 """`llmcontract check`"""
 
+import json
+from typing import Any
+
 import click
 
-from llmcontract.analysis import analyse
+from llmcontract import loading
+from llmcontract.analysis.analyser import Analysis, examine
+from llmcontract.analysis.findings import listed
 from llmcontract.cli.options import set_option
-from llmcontract.contract import Contract
+from llmcontract.compiler.program import Program
+from llmcontract.syntax.diagnostics import ContractError
+from llmcontract.text import printable
+
+FORMAT_VERSION = 1
 
 
 @click.command("check")
 @click.argument("contracts", metavar="CONTRACT...", nargs=-1, required=True)
+@click.option("--tools", "tools_file", metavar="FILE", help="Check against these MCP, OpenAI or Anthropic tools.")
+@click.option("--format", "form", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
 @set_option
-def command(contracts: tuple[str, ...], settings: dict[str, str]) -> int:
-    """Find mistakes in a contract before it is deployed."""
-    findings = [finding for where in contracts for finding in analyse(Contract.load(where, set=settings).program)]
-    for finding in findings:
-        click.echo(finding.render() + "\n")
-    return int(any(finding.severity == "finding" for finding in findings))
+def command(contracts: tuple[str, ...], tools_file: str | None, form: str, settings: dict[str, str]) -> int:
+    """Find mistakes in a contract before it is deployed.
+
+    Exit 1 if there is a finding. A note leaves the exit code alone.
+    """
+    tools = None
+    if tools_file is not None:
+        from llmcontract.cli.tool_files import load_tools  # loads pydantic
+
+        tools = load_tools(tools_file)
+    code, reports = 0, []
+    for where in contracts:
+        try:
+            program = loading.compile_source(loading.read_contract(where), settings)
+        except ContractError as error:  # one broken file does not hold up the others
+            click.echo(str(error), err=True)
+            code = 2
+            continue
+        analysis = examine(program, tools)
+        code = code or int(any(finding.severity == "finding" for finding in analysis.findings))
+        if form == "json":
+            reports.append(_as_json(program, analysis))
+        else:
+            click.echo(_as_text(program, analysis))
+    if reports:
+        click.echo(json.dumps({"version": FORMAT_VERSION, "contracts": reports}, indent=2))
+    return code
+
+
+def _proved(program: Program, analysis: Analysis) -> list[str]:
+    """What holds of the model, which is the contract itself unless some rules are approximate."""
+    if analysis.undecided or not program.rules:
+        return []
+    found = {finding.kind for finding in analysis.findings}
+    claims = {
+        f"every {'other ' * bool(analysis.switched_off)}rule can be broken": {
+            "never-broken",
+            "impossible-event",
+            "shadowed-event",
+            "impossible-condition",
+        },
+        "no user turn or result is out of order": {"unhandled-event"},
+        "no tool is locked out": {"uncallable-tool"},
+        "every obligation can be met, and no rules wait for each other": {"unmeetable-obligation", "dead-end"},
+    }
+    return [claim for claim, kinds in claims.items() if found.isdisjoint(kinds)]
+
+
+def _as_json(program: Program, analysis: Analysis) -> dict[str, Any]:
+    return {
+        "contract": program.name,
+        "file": program.sources[0].name,
+        "findings": [finding.to_json() for finding in analysis.findings],
+        "proved": _proved(program, analysis),
+        "approximate": analysis.approximate,
+        "switched_off": analysis.switched_off,
+        "undecided": analysis.undecided,
+    }
+
+
+def _as_text(program: Program, analysis: Analysis) -> str:
+    notes = sum(finding.severity == "note" for finding in analysis.findings)
+    counts = [_counted(len(analysis.findings) - notes, "finding"), *[_counted(notes, "note")] * bool(notes)]
+    lines = [f"{program.sources[0].name}: {' and '.join(counts)} in {_counted(len(program.rules), 'rule')}"]
+    if analysis.switched_off:
+        lines.append(f"  switched off by a constant: {listed(analysis.switched_off)}")
+    if proved := _proved(program, analysis):
+        lines += [f"  proved{', conditions aside' * bool(analysis.approximate)}:", *(f"    {each}" for each in proved)]
+    if analysis.approximate:
+        lines.append(f"  approximate, for their conditions or keys: {listed(analysis.approximate, 4)}")
+    lines += [f"  not decided: {question}" for question in analysis.undecided]
+    return "".join(finding.render() + "\n\n" for finding in analysis.findings) + printable("\n".join(lines))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'s' * (number != 1)}"

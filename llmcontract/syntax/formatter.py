@@ -111,7 +111,8 @@ class _Layout:
         if token.text in _OPENERS:
             role = "choice" if token.text == "{" and self._in_session_type() else "value"
             role = "test" if token.start in self._test_braces else role
-            self._brackets.append(_Bracket(role, line.indent, len(self._lines) - 1, []))
+            indent = 0 if role == "test" else line.indent  # a test's steps do not move in with a wrapped header
+            self._brackets.append(_Bracket(role, indent, len(self._lines) - 1, []))
         elif token.text in _CLOSERS:
             self._brackets.pop()
         elif token.kind in ("EQUAL", "ON") and not self._brackets:
@@ -121,6 +122,7 @@ class _Layout:
                 isinstance(statement, tree.Event | tree.Let | tree.Update)
                 and line.indent == 0
                 and (padded or self._body_indent)
+                and not (isinstance(statement, tree.Event) and line.code.rstrip().endswith(("'", '"')))
             ):
                 line.stops[token.text] = len(line.code)
                 line.padded.update([token.text] * padded)
@@ -160,6 +162,8 @@ class _Layout:
         if token.start in self._statement_at or token.start in self._test_braces:
             return 0
         if not self._brackets:
+            if isinstance(self._statement, tree.Test):
+                return 2 * _STEP  # so that the rest of its header does not look like a step
             if self._body_indent is None or token.start in self._action_elses:
                 return _STEP
             return self._body_indent + self._nesting(self._levels, token)
@@ -203,7 +207,7 @@ class _Layout:
 
 
 def _align(lines: list[_Line], stop: str) -> None:
-    """Events are always aligned; `let`s and memory only where the author began to.
+    """Events are aligned, but for those with a sentence; `let`s and memory only where the author began to.
 
     A run ends at a blank line, at another kind of statement, and after a statement of several lines.
     """

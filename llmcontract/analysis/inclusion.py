@@ -1,0 +1,118 @@
+"""Proving that one version of a rule is nowhere stricter, or nowhere looser, than another."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+from llmcontract.analysis.alphabet import Alphabet, Letter
+from llmcontract.analysis.graphs import TooLarge, crawl
+from llmcontract.analysis.logic import Context, Logic, World, outcomes
+from llmcontract.analysis.model import Move, Watcher
+from llmcontract.analysis.product import has_states
+from llmcontract.compiler.fingerprints import cells_read, fingerprint, shape
+from llmcontract.compiler.program import Program
+
+SEVERITY = {"warn": 1, "ask": 2, "block": 3}
+DIRECTIONS = ("stricter", "looser")
+
+
+class Bounds(NamedTuple):
+    possible: frozenset[str]  # the directions that were not ruled out, up to a conversation's first violation
+    recovers_alike: bool  # after a violation too, they are proved to stay in step
+
+
+_NOTHING_PROVED = Bounds(frozenset(DIRECTIONS), False)
+
+
+def bounds(old: Program, new: Program) -> Bounds:
+    """Each program has the one rule."""
+    alphabet = Alphabet(program.events[name] for program in (old, new) for name in program.rules[0].events)
+    if not alphabet.complete:
+        return _NOTHING_PROVED
+    changed = changed_cells(old, new)
+    # Registers may be taken for the same values only for as long as both versions are seen to bind them alike.
+    for owners in [("", "")] * (not changed) + [("old", "new")]:
+        logic = Logic()
+        was, now = (
+            Watcher(program, program.rules[0], alphabet, logic, Context(owner=owner, private=changed))
+            for program, owner in zip((old, new), owners, strict=True)
+        )
+        same_key = was.key == now.key and changed.isdisjoint(cells_read(filter(None, [was.rule.key])))
+        if not same_key and _remembers(was) and _remembers(now):
+            return _NOTHING_PROVED
+        pair = _Pair(was, now, same_key)
+        if pair.binds_alike:
+            break
+    return pair.bounds()
+
+
+def changed_cells(old: Program, new: Program) -> set[str]:
+    """Memory that the two may fill differently. What its events are called makes no difference."""
+    was, now = (
+        fingerprint((), {name: event._replace(name="") for name, event in each.events.items()}, each.updates).cells
+        for each in (old, new)
+    )
+    return {cell for cell in was.keys() & now.keys() if was[cell] != now[cell]}
+
+
+def _remembers(watcher: Watcher) -> bool:
+    return has_states(watcher) or any(edge.bindings for edge in watcher.state(0).edges)
+
+
+class _Pair:
+    """Both versions on the same conversations, for any one key."""
+
+    def __init__(self, was: Watcher, now: Watcher, same_key: bool) -> None:
+        self._was, self._now, self._same_key = was, now, same_key
+        letters = {(was.views.get(letter), now.views.get(letter)): letter for letter in (*was.views, *now.views)}
+        self._letters = list(letters.values())
+        self._met: set[tuple[bool, Move, Move]] = set()  # whether it is a call, and what each version does
+        self.binds_alike = True
+        self._owing = {
+            (was.owes(before), now.owes(after)) for before, after in crawl((was.start, now.start), self._successors)
+        }
+
+    def _successors(self, states: tuple[int, int]) -> Iterator[tuple[int, int]]:
+        for letter in self._letters:
+            try:
+                moves = set(outcomes(partial(self._moves, letter, states)))
+            except TooLarge:
+                moves = set(product(self._was.moves(letter, states[0]), self._now.moves(letter, states[1])))
+            for before, after in moves:
+                self._met.add((letter.source == "call", before, after))
+                if not before.failure and not after.failure:
+                    self.binds_alike &= _bound(self._was, states[0], before) == _bound(self._now, states[1], after)
+                    yield before.target, after.target
+
+    def _moves(self, letter: Letter, states: tuple[int, int], world: World) -> tuple[Move, Move]:
+        return self._was.move(letter, states[0], world), self._now.move(letter, states[1], world)
+
+    def _unmet_at_finish(self) -> set[tuple[bool, bool]]:
+        def unmet(world: World) -> tuple[bool, bool]:
+            was, now = (bool(each.at_finish and not each.at_finish(world)) for each in (self._was, self._now))
+            return was, now
+
+        try:
+            conditions = set(outcomes(unmet))
+        except TooLarge:
+            conditions = {(True, False), (False, True)}
+        return {(owed[0] or failed[0], owed[1] or failed[1]) for owed in self._owing for failed in conditions}
+
+    def bounds(self) -> Bounds:
+        broken = {(bool(before.failure), bool(after.failure)) for _, before, after in self._met}
+        severities = [
+            (was * SEVERITY[self._was.rule.action], now * SEVERITY[self._now.rule.action])
+            for was, now in broken | self._unmet_at_finish()
+        ]
+        possible = frozenset("stricter" if now > was else "looser" for was, now in severities if was != now)
+        # An error on what cannot be refused makes a rule refuse its calls until it next takes a step.
+        errors = {(was.failure == "error", now.failure == "error") for is_call, was, now in self._met if not is_call}
+        see_alike = all((was.event is None) == (now.event is None) for _, was, now in self._met)
+        in_step = self._same_key and see_alike and all(was == now for was, now in errors)
+        return Bounds(possible, in_step or not any(map(any, errors)))
+
+
+def _bound(watcher: Watcher, state: int, move: Move) -> dict[str, object]:
+    edge = watcher.edge(state, move)
+    return {register: shape(term) for register, term in edge.bindings} if edge else {}
