@@ -1,7 +1,8 @@
 """A guard whose state lives in a store, or whose decisions go to an audit log and to listeners.
 
 Each operation is one transaction: take the conversation, judge, write the audit log, save. The log comes before the
-save so that nothing counts which is not on record; should the save then fail, a `void` line says so.
+save so that nothing counts which is not on record; should the save then fail, a `void` line says so, and
+should the writer die, the next line has the same `step`.
 """
 
 from __future__ import annotations
@@ -16,12 +17,13 @@ from typing import Any, Self, TypeVar
 from llmcontract.compiler.program import READINGS
 from llmcontract.errors import Error, SnapshotError
 from llmcontract.guard import Guard
-from llmcontract.projection.intake import read_arguments
+from llmcontract.projection.intake import read_arguments, unwrap_result
 from llmcontract.runtime.snapshot import restore, take
 from llmcontract.runtime.state import CallId, ConversationState
 from llmcontract.runtime.verdict import ALLOWED, RuleViolation, Verdict
 from llmcontract.storage import backlog
 from llmcontract.storage.base import Store, StoreError, open_store
+from llmcontract.storage.doubts import rests_on
 from llmcontract.storage.operations import Operation, foresee, perform, portable
 from llmcontract.storage.record import Record
 from llmcontract.storage.undo import perform_undoably
@@ -38,7 +40,7 @@ _HAPPENED = ("user", "assistant", "result", "error")
 class ManagedGuard(Guard):
     __slots__ = (
         "_audit", "_backlog", "_entries", "_held", "_listeners", "_loaded", "_record", "_redaction", "_restart",
-        "_run", "_store", "_unwritten",
+        "_run", "_store", "_unwritten", "_was_stored",
     )  # fmt: skip
 
     def attach(
@@ -66,7 +68,7 @@ class ManagedGuard(Guard):
             from llmcontract.storage.redaction import Redaction
 
             self._redaction = Redaction(redact)
-        self._record, self._held = Record(), False
+        self._record, self._held, self._was_stored = Record(), False, False
         self._run = None if (resumed and self._conversation) or self._store else self._record.run
         self._loaded: bytes | None = None  # the stored record that our state is known to equal
         self._entries: list[Entry] = []  # of the operation at hand
@@ -103,7 +105,10 @@ class ManagedGuard(Guard):
         return self.submit(call | {"text": text, "calls": calls} | flags)
 
     def result(self, id: CallId, result: Any = None, *, error: bool = False, at: float | None = None) -> Verdict:
-        return self.submit({"kind": "error" if error else "result", "at": at, "id": self._id(id), "text": result})
+        text, failed = unwrap_result(result)
+        return self.submit(
+            {"kind": "error" if error or failed else "result", "at": at, "id": self._id(id), "text": text}
+        )
 
     def finish(self, *, at: float | None = None) -> Verdict:
         return self.submit({"kind": "finish", "at": at})
@@ -156,6 +161,18 @@ class ManagedGuard(Guard):
             finally:
                 self._tell_listeners()
 
+    def rests_on(self, call: Operation, ids: list[str]) -> bool:
+        """Internal, within a transaction: whether its verdict hangs on what became of these calls."""
+        return rests_on(self, self._record, call, ids, self._restored)
+
+    def log_refusal(self, call: Operation, error: StoreError) -> None:
+        """Internal: puts on record a call that was refused because its transaction could not be had."""
+        violation = RuleViolation(error.rule, "error", "block", str(error))
+        with self._lock:
+            self._note(call, Verdict(False, (violation,)))
+            self._log_failure(error)
+            self._tell_listeners()
+
     def _id(self, id: Any) -> Any:
         """A stored id must come back from JSON as it was."""
         return id if id is None or type(id) in (str, int) or not self._store else str(id)
@@ -196,12 +213,15 @@ class ManagedGuard(Guard):
                     tickets = [each for each, _ in late] + ([ticket] if ticket else [])
                     record.applied = [*record.applied[-_TICKETS_KEPT:], *tickets]
                     record.snapshot, record.written = take(self._plan, self._state, self._conversation), time.time()
+                    if self._audit:
+                        for entry in self._entries:
+                            record.steps = entry["step"] = record.steps + 1
                     stored = record.encode()
                     if self._audit and self._entries:
                         self._audit.append(self._entries)
                         logged = True
                     save(stored)
-                self._loaded = stored
+                self._loaded, self._was_stored = stored, stored is not None
         except BaseException:
             undone, self._entries = [entry["entry"] for entry in self._entries], []
             if logged and self._audit:
@@ -217,12 +237,14 @@ class ManagedGuard(Guard):
         loaded, self._loaded = self._loaded, None  # until the transaction is through, our state is not to be trusted
         if stored is not None and stored == loaded:
             return
+        if stored is None and self._was_stored and self._store and not self._store.forgets:
+            raise StoreError(f"the store {self._store.name} has lost this conversation; a new guard starts it again")
         self._record = record = Record() if stored is None else Record.decode(stored)
         self._run = record.run
         try:
             self._adopt(ConversationState() if stored is None else self._restored(record.snapshot))
         except SnapshotError as error:
-            flag = " (for the hook, --restart-changed)" if error.changed else ""
+            flag = " (for the hook, --restart-changed), or start a new conversation" if error.changed else ""
             raise StoreError(f"the stored conversation cannot be resumed: {error}{flag}") from None
 
     def _restored(self, snapshot: Any) -> ConversationState:
@@ -272,10 +294,13 @@ class ManagedGuard(Guard):
             self._note(operation, verdict)
         elif self._store:
             self._backlog.add(ticket, operation | ({"happened": True} if operation["kind"] == "call" else {}))
+        self._log_failure(error)
+        return verdict
+
+    def _log_failure(self, error: StoreError) -> None:
         if self._audit and self._entries and error.rule == StoreError.rule:
             with suppress(StoreError):  # the call is refused already
                 self._audit.append(self._entries)
-        return verdict
 
     def refusal(self, tool: str | None, error: StoreError) -> Verdict:
         """Internal: the verdict, on a call of `tool` or on anything else, when the store or the log has failed."""

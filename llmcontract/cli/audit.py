@@ -52,6 +52,9 @@ def verify(log: str, head: str | None, contract: str | None, settings: dict[str,
     _show_state(chain)
     if judged and not chain.problems:
         click.echo(f"{contract} gives the logged verdict on each of the {judged:,} lines that it judged")
+        if judged < chain.lines:
+            why = "other rules, or a write that failed"
+            click.echo(f"note: {_count(chain.lines - judged, 'line')} could not be judged ({why})", err=True)
     return 1 if chain.problems else 0
 
 
@@ -110,7 +113,7 @@ def _show_summary(summary: dict[str, Any]) -> None:
     click.echo(f"{_count(sum(calls.values()), 'call')}: {outcomes}")
     for count, what in (
         (kinds.get("withdraw"), "allowed calls that the host then did not run"),
-        (kinds.get("void"), "writes that the store failed to keep"),
+        (summary["void_lines"], "lines that the store did not keep"),
         (kinds.get("torn"), "lines that a killed writer left unfinished"),
         (summary["redacted_lines"], "redacted lines"),
     ):

@@ -7,13 +7,14 @@ import sys
 from hashlib import sha256
 from typing import Any, NoReturn, cast
 
-from llmcontract import caching
+from llmcontract import caching, resources
 from llmcontract.contract import Contract
 from llmcontract.errors import Error
 from llmcontract.integrations import claude_hooks
 from llmcontract.managed import ManagedGuard
 from llmcontract.storage.backlog import Backlog
 from llmcontract.storage.folders import state_folder
+from llmcontract.storage.sqlite import absolute_url
 from llmcontract.text import printable
 
 MOST_INPUT_BYTES = 64_000_000
@@ -54,11 +55,13 @@ def run(arguments: list[str]) -> int:
     try:
         event = _read_event()
         options = _parser().parse_args(arguments)
+        # A hook runs wherever the agent has moved to. From there, a relative path would name an empty store.
+        _anchor(options, os.environ.get("CLAUDE_PROJECT_DIR", ""))
     except Error as error:
         answer = claude_hooks.failure(event, error)
     else:
         # The contract is part of the name, since several hooks may watch one session.
-        owner = json.dumps(["hook", _located(options.contract), options.store, options.rule])
+        owner = json.dumps(["hook", options.contract, options.store, options.rule])
         answer = claude_hooks.respond(
             event, lambda session: _guard(options, session), lambda session: Backlog(owner, session, on_disk=True)
         )
@@ -84,7 +87,8 @@ def _guard(options: argparse.Namespace, session: str) -> ManagedGuard:
     if malformed := [pair for pair in options.set if "=" not in pair]:
         raise Error(f"--set takes NAME=VALUE, not {malformed[0]!r}")
     settings = {name.strip(): value for name, _, value in (pair.partition("=") for pair in options.set)}
-    contract = Contract(caching.compiled(options.contract, settings))
+    shipped = resources.shipped_contracts().get(options.contract)
+    contract = Contract(caching.compiled(str(shipped or options.contract), settings))
     guard = (contract.only(*options.rule) if options.rule else contract).guard(
         "observe" if options.observe else "enforce",
         conversation=session,
@@ -97,27 +101,35 @@ def _guard(options: argparse.Namespace, session: str) -> ManagedGuard:
 
 
 def _default_store(options: argparse.Namespace) -> str:
-    name = sha256(json.dumps([_located(options.contract), options.rule]).encode()).hexdigest()[:16]
+    name = sha256(json.dumps([options.contract, options.rule]).encode()).hexdigest()[:16]
     return f"sqlite:///{state_folder()}/hook/{name}.db?expire={DEFAULT_EXPIRY}"
 
 
-def _located(contract: str) -> str:
-    return os.path.abspath(contract) if contract.endswith(".proto") or os.path.isfile(contract) else contract
+def _anchor(options: argparse.Namespace, folder: str) -> None:
+    """Makes paths absolute. A shipped contract's name stays, so that no file of the project can stand in for it."""
+    if options.contract.lower() in resources.shipped_contracts():
+        options.contract = options.contract.lower()
+    elif os.path.exists(path := _absolute(options.contract, folder)) or path.lower().endswith(".proto"):
+        options.contract = path
+    options.store = options.store and absolute_url(options.store, folder)
+    options.audit = options.audit and _absolute(options.audit, folder)
+
+
+def _absolute(path: str, folder: str) -> str:
+    return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
 
 
 def _settings(options: argparse.Namespace) -> dict[str, Any]:
-    """Paths are made absolute, since a hook runs wherever the agent has moved to."""
     import shlex
-
-    from llmcontract.storage.sqlite import absolute_url
 
     if not options.print_settings:
         raise Error("Claude Code runs this command, with an event on stdin; --print-settings shows how to set it up")
+    _anchor(options, "")
     _guard(options, "check")  # better to fail now than to refuse every call later
     # -P: a folder of the project that happens to share a module's name must not stand in for it.
-    words = [sys.executable, "-P", "-m", "llmcontract", "hook", _located(options.contract)]
-    words += ["--store", absolute_url(options.store)] if options.store else []
-    words += ["--audit", os.path.abspath(os.path.expanduser(options.audit))] if options.audit else []
+    words = [sys.executable, "-P", "-m", "llmcontract", "hook", options.contract]
+    words += ["--store", options.store] if options.store else []
+    words += ["--audit", options.audit] if options.audit else []
     words += [f"--{flag}={value}" for flag in ("redact", "set", "rule") for value in getattr(options, flag)]
     words += ["--observe"] * options.observe + ["--restart-changed"] * options.restart_changed
     hook = {"type": "command", "command": shlex.join(words)}

@@ -19,7 +19,7 @@ TAIL_BYTES = 4_000_000
 # How Claude Code words the result of a call that a permission rule, a mode or another hook kept from running.
 DENIED = re.compile(
     r"Permission (to use|for this) .{0,2000}? (has been|was) denied|Claude requested permissions to "
-    r"|PreToolUse:\S+ hook (blocking )?error|Hook PreToolUse:\S+ denied",
+    r"|PreToolUse:\S+ hook (blocking )?error|Hook PreToolUse:\S+ denied|Auto mode is unavailable",
     re.DOTALL,
 )
 

@@ -32,6 +32,7 @@ class AuditError(StoreError):
 class Store:
     name: str  # the same in every process that means this store; holds no password
     lasts = True  # beyond this process
+    forgets = False  # whether a conversation may vanish without anything being wrong
 
     def hold(self, conversation: str) -> AbstractContextManager[Held]:
         """Keeps everyone else out of the conversation meanwhile. Raises only StoreError."""
@@ -42,6 +43,7 @@ class MemoryStore(Store):
     """For adapters that need transactions within one process."""
 
     lasts = False
+    forgets = True
 
     def __init__(self) -> None:
         self.name = f"memory:{os.urandom(8).hex()}"

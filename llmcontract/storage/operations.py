@@ -68,6 +68,8 @@ def portable(operation: Operation) -> Operation:
         copy.update({"text": "", "unreadable": text.message} if isinstance(text, Fault) else {"text": text})
     if "args" in copy:
         copy["args"] = _arguments(copy["args"])
+    if "if_run" in copy:
+        copy["if_run"] = [each | {"args": _arguments(each["args"])} for each in copy["if_run"]]
     for name in ("at", "calls", "id"):
         value = copy.get(name)
         if not (value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))):

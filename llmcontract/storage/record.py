@@ -18,6 +18,7 @@ class Record:
     run: str = field(default_factory=lambda: os.urandom(8).hex())  # tells it from an expired one with the same id
     written: float = 0.0
     applied: list[str] = field(default_factory=list)  # the latest operations, so that none is applied twice
+    steps: int = 0  # lines of the audit log that have taken effect
     undo: dict[str, Any] | None = None  # see undo.py
 
     def encode(self) -> bytes:

@@ -9,6 +9,7 @@ from llmcontract.errors import Error
 
 MARK = "[redacted]"
 _PARTS = ("@text", "@args", "@result")
+_LAST_NAME = r"([^.\[\]]+)(?:\[\d*\])*$"
 _SHORTEST_ECHO = 4  # a shorter value would match all over the place
 
 
@@ -24,7 +25,11 @@ class Redaction:
         self._parts = {name for name in names if name.startswith("@")}
         if unknown := self._parts.difference(_PARTS):
             raise Error(f"there is no part `{min(unknown)}` to redact; the parts are {', '.join(_PARTS)}")
-        self._fields = {_spelling(name) for name in names - self._parts}
+        if pattern := next((name for name in sorted(names) if re.search(r"[\\(){}*+?|^]", name)), None):
+            raise Error(f"`{pattern}` is no field's name; to redact by pattern, pass `re.compile(...)` from Python")
+        # A field is found at any depth, so `user.email` and `cards[0].number` mean their last names as well.
+        fields = names - self._parts
+        self._fields = {_spelling(name) for field in fields for name in (field, *re.findall(_LAST_NAME, field))}
 
     def apply(self, entry: dict[str, Any]) -> dict[str, Any]:
         entry = {**entry, "redacted": True}
@@ -32,6 +37,8 @@ class Redaction:
         parts = {"args": "@args", "text": text_part, "reason": "@text"}
         parts = {name: part for name, part in parts.items() if entry.get(name)}
         found: list[str] = []
+        if "if_run" in entry:  # these arguments stand on the lines that asked
+            entry["if_run"] = [each | {"args": MARK} for each in entry["if_run"]]
         for name, part in parts.items():
             try:
                 cleaned = self._without_fields(entry[name], found)
@@ -88,7 +95,7 @@ class Redaction:
 
 def _spelling(name: str) -> str:
     """`card_number`, `cardNumber` and `Card-Number` are one field."""
-    return name.lower().replace("_", "").replace("-", "")
+    return name.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
 def _leaves(value: Any) -> list[str]:

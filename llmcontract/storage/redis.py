@@ -35,7 +35,7 @@ _RELEASE = "if redis.call('GET', KEYS[2]) == ARGV[1] then redis.call('DEL', KEYS
 
 class RedisStore(Store):
     def __init__(self, address: str, prefix: str, options: dict[str, str], expire: float | None, timeout: float):
-        self._prefix, self._timeout = prefix, timeout
+        self._prefix, self._timeout, self.forgets = prefix, timeout, bool(expire)
         self._expire_ms = max(1, round(expire * 1000)) if expire else 0
         query = "&".join(f"{name}={value}" for name, value in options.items())
         try:

@@ -21,11 +21,11 @@ _SWEEP = """DELETE FROM llmcontract_conversations
 class SqliteStore(Store):
     """Connects for each transaction, so that forks, threads and a file that is replaced need no care."""
 
-    def __init__(self, path: str, expire: float | None, timeout: float) -> None:
+    def __init__(self, path: str, expire: float | None, timeout: float, folder: str = "") -> None:
         if not path.startswith("/") or path.lstrip("/") in ("", ":memory:") or "\0" in path:
             raise StoreError("a SQLite store is a file; write sqlite:///relative.db or sqlite:////absolute.db")
-        self._path = os.path.abspath(os.path.expanduser(path[1:]))
-        self._expire, self._timeout = expire, timeout
+        self._path = os.path.abspath(os.path.join(folder, os.path.expanduser(path[1:])))
+        self._expire, self._timeout, self.forgets = expire, timeout, bool(expire)
         self.name = f"sqlite:///{self._path}"
 
     @contextmanager
@@ -62,8 +62,8 @@ class SqliteStore(Store):
                 os.unlink(blank)
 
 
-def absolute_url(url: str) -> str:
-    """The same store from any working directory. A URL of another kind is given back as it is."""
+def absolute_url(url: str, folder: str) -> str:
+    """The same store from any working directory as from `folder`. A URL of another kind is given back as it is."""
     scheme, _, rest = url.strip().partition("://")
     path, mark, options = rest.partition("?")
-    return SqliteStore(path, None, 0).name + mark + options if scheme.lower() == "sqlite" else url
+    return SqliteStore(path, None, 0, folder).name + mark + options if scheme.lower() == "sqlite" else url

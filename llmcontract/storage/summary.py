@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from llmcontract.storage.verifying import Chain
+from llmcontract.traces.audit import voided
 
 OUTCOMES = ("allowed", "warned", "approved", "asked", "refused")
 
@@ -16,7 +17,7 @@ def outcome_of(verdict: dict[str, Any]) -> str:
 
 
 def summarise(chain: Chain) -> dict[str, Any]:
-    void = {name for entry in chain.read() if entry["kind"] == "void" for name in entry["entries"]}
+    void = voided(chain.read())
     kinds: Counter[str] = Counter()
     calls = Counter(dict.fromkeys(OUTCOMES, 0))
     rules: dict[str, Counter[str]] = defaultdict(Counter)
@@ -48,6 +49,7 @@ def summarise(chain: Chain) -> dict[str, Any]:
         "lines": chain.lines,
         "head": chain.head,
         "redacted_lines": redacted,
+        "void_lines": len(void),
         "conversations": len(conversations),
         "contracts": list(contracts.values()),
         "kinds": dict(kinds),

@@ -5,13 +5,12 @@ record keeps the state from before it and each step since, and the steps can be 
 """
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from llmcontract.runtime.engine import Engine
 from llmcontract.runtime.snapshot import take
-from llmcontract.runtime.state import ConversationState
 from llmcontract.runtime.verdict import ALLOWED, Verdict
+from llmcontract.storage.doubts import Restore, refusal_in_doubt
 from llmcontract.storage.operations import RESULTS, Operation, perform, portable
 from llmcontract.storage.record import Record
 
@@ -20,17 +19,18 @@ MOST_STEPS = 200
 MOST_BYTES = 2_000_000
 
 
-def perform_undoably(
-    engine: Engine, record: Record, operation: Operation, restore: Callable[[Any], ConversationState]
-) -> Verdict:
+def perform_undoably(engine: Engine, record: Record, operation: Operation, restore: Restore) -> Verdict:
     kind, id = operation["kind"], operation.get("id")
     if kind == "withdraw":
         operation["undone"] = _withdraw(engine, record, id, restore)
         return ALLOWED
+    if (refusal := refusal_in_doubt(engine, record, operation, restore)) is not None:
+        return refusal
     doubtful = operation.get("provisional") and not engine._plan.call(operation["tool"]).idle
     undo = record.undo
     if undo is None and doubtful:
-        before = take(engine._plan, engine._state, engine._conversation) | {"approvals": [], "notes": {}}
+        before = take(engine._plan, engine._state, engine._conversation)
+        before.update(approvals=[], notes={})
         undo = {"before": before, "steps": [], "calls": [], "size": 0}
     verdict = perform(engine, operation)
     if undo is None or not verdict or operation.get("repeat") or kind in ("approve", "deny", "finish"):
@@ -49,7 +49,7 @@ def perform_undoably(
     return verdict
 
 
-def _withdraw(engine: Engine, record: Record, id: Any, restore: Callable[[Any], ConversationState]) -> bool:
+def _withdraw(engine: Engine, record: Record, id: Any, restore: Restore) -> bool:
     undo = record.undo
     if undo is None or id not in undo["calls"]:
         call = engine._state.close_call(id)

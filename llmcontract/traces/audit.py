@@ -18,20 +18,37 @@ def is_line(value: Json) -> bool:
     return value.get("format") == "llmcontract-audit"
 
 
+def voided(lines: Iterable[Json]) -> set[str]:
+    """The entries that were logged and never stored: a `void` line names them, or a later line took their step.
+
+    The second is what a writer leaves if it is killed between the log and the store.
+    """
+    void: set[str] = set()
+    taken: dict[Any, list[tuple[int, str]]] = {}
+    for line in lines:
+        if line["kind"] == "void":
+            void.update(line["entries"])
+        elif "step" in line:
+            steps = taken.setdefault((line["conversation"], line["run"]), [])
+            while steps and steps[-1][0] >= line["step"]:
+                void.add(steps.pop()[1])
+            steps.append((line["step"], line["entry"]))
+    return void
+
+
 def runs(lines: Iterable[Json]) -> list[list[Json]]:
     """The lines that took effect, for each life of each conversation. A guard made from a snapshot names no run."""
     found: dict[tuple[Any, Any], list[Json]] = {}
     latest: dict[Any, Any] = {}
-    void: set[str] = set()
+    lines = list(lines)
     for line in lines:
         if line.get("version") != _VERSION:
             raise LogError(f"this audit log has version {line.get('version')!r:.20}, and this release reads {_VERSION}")
-        if line["kind"] == "void":
-            void.update(line["entries"])
-        elif line["kind"] != "torn":
+        if line["kind"] not in ("void", "torn"):
             conversation = line["conversation"]
             latest[conversation] = line["run"] or latest.get(conversation)
             found.setdefault((conversation, latest[conversation]), []).append(line)
+    void = voided(lines)
     kept = ([line for line in run if line["entry"] not in void] for run in found.values())
     return [run for run in kept if run]
 

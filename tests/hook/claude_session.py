@@ -5,6 +5,7 @@ import contextlib
 import io
 import itertools
 import json
+import os
 from unittest import mock
 
 from llmcontract import Contract
@@ -37,11 +38,12 @@ require short on Search = len(query ?? "") < 10 else warn
 """
 
 
-def run_command(arguments, data):
+def run_command(arguments, data, project=""):
     """One run of the command, in this process: its exit code, answer and stderr."""
     data = data if isinstance(data, bytes) else json.dumps(data).encode()
     out, err = io.StringIO(), io.StringIO()
     with (
+        mock.patch.dict(os.environ, CLAUDE_PROJECT_DIR=str(project)),
         mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(data))),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),

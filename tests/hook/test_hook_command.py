@@ -9,9 +9,13 @@ from contextlib import closing
 
 import pytest
 from claude_session import OPS, Session, decision, reason, run_command
+from conftest import ROOT
 
 from llmcontract import caching, loading
 from llmcontract.cli import hooking
+from llmcontract.cli.app import run
+from llmcontract.storage.backlog import Backlog
+from llmcontract.storage.base import open_store
 
 
 @pytest.fixture
@@ -74,6 +78,24 @@ def test_by_default_each_contract_has_a_store_of_its_own(claude):
     for number in range(7):
         answers = [run_command([each], call(claude, id=str(number)))[1] for each in (claude.contract, "coding-agent")]
     assert list(map(decision, answers)) == ["deny", "pass"]
+
+
+def test_relative_paths_start_from_the_project_wherever_the_agent_moves(claude, monkeypatch):
+    arguments, answers = ["ops.proto", "--store", "sqlite:///s.db", "--audit", "a.jsonl"], []
+    for number in range(7):
+        (folder := claude.folder / str(number)).mkdir()
+        (folder / "ops.proto").write_text("contract empty")
+        monkeypatch.chdir(folder)
+        answers.append(decision(run_command(arguments, call(claude, id=str(number)), claude.folder)[1]))
+    assert answers == ["pass"] * 6 + ["deny"]
+    assert len((claude.folder / "a.jsonl").read_text().splitlines()) == 7
+
+
+def test_no_file_of_the_project_stands_in_for_a_shipped_contract(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "coding-agent").write_text(OPS)
+    assert "read_before_edit" in reason(Session(tmp_path, "coding-agent").pre("Edit", {"file_path": "/a.py"}))
+    assert Session(tmp_path, "./coding-agent").pre("Edit", {"file_path": "/a.py"}, session_id="other") == {}
 
 
 def test_a_denial_in_auto_mode_takes_the_call_back(claude):
@@ -160,6 +182,40 @@ def test_what_happened_while_the_store_was_locked_counts_afterwards(claude):
         assert "locked" in reason(claude.pre("WebSearch"))
     assert claude.run("deploy") == "deny"
     assert [claude.run("pay", {"amount": 1}) for _ in range(2)] == ["pass", "deny"]
+    refused = [line for line in map(json.loads, claude.log.read_text().splitlines()) if line.get("tool") == "WebSearch"]
+    assert [line["verdict"]["violations"][0]["rule"] for line in refused] == ["<store>"]
+
+
+def test_events_that_waited_count_once_though_their_files_outlive_the_write(claude, monkeypatch):
+    monkeypatch.setattr(Backlog, "clear", lambda *_: None)  # as when the next hook comes first, or this one is killed
+    with closing(sqlite3.connect(claude.database, isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        claude.stop("Shall I deploy?")
+        claude.prompt("Yes")
+        for number in range(40):
+            claude.prompt(f"No, stop {number}!")
+    assert [claude.run("deploy") for _ in range(3)] == ["deny"] * 3
+    assert claude.log.read_text().count('"kind":"user"') == 41
+
+
+def test_a_redacted_argument_does_not_show_on_the_line_of_a_later_call(claude):
+    claude.arguments += ["--redact", "amount"]
+    assert [decision(claude.pre("pay", {"amount": 98765.4321})) for _ in range(3)] == ["ask", "ask", "deny"]
+    assert "98765.4321" not in claude.log.read_text()
+
+
+def test_a_session_stored_by_version_1_goes_on_with_its_calls_in_flight(tmp_path):
+    samples = ROOT / "tests" / "samples"
+    claude = Session(tmp_path, samples / "bank.proto")
+    claude.id = "sample"
+    claude.log.write_bytes((samples / "hook-audit-v1.jsonl").read_bytes())
+    with open_store(claude.store).hold(claude.id) as (_, save):
+        save((samples / "hook-record-v1.txt").read_bytes().strip())
+    claude.post(call={"tool_name": "pay", "tool_input": {"amount": 500}, "tool_use_id": "toolu_02"})
+    claude.prompt("Not that search")
+    assert [claude.run("search") for _ in range(6)] == ["pass"] * 5 + ["deny"]
+    assert '"kind":"approve"' in claude.log.read_text()
+    assert run(["audit", "verify", str(claude.log), "--contract", str(claude.contract)]) == 0
 
 
 def test_help_and_a_bad_contract_at_set_up():

@@ -104,9 +104,85 @@ def test_of_two_calls_that_ask_only_the_approved_one_counts(claude):
     assert [claude.run("pay", {"amount": 1}) for _ in range(2)] == ["pass", "deny"]
 
 
+def test_calls_that_wait_for_approval_cannot_pass_a_limit_together(claude):
+    waiting = [(claude.pre("pay", {"amount": 500 + number}), claude.last) for number in range(8)]
+    assert [decision(answer) for answer, _ in waiting] == ["ask"] * 2 + ["deny"] * 6
+    assert "two_payments" in (why := reason(claude.pre("pay", {"amount": 1}))) and "wait for approval" in why
+    assert decision(claude.send("PreToolUse", **waiting[0][1])) == "ask", "a rerun does not wait for itself"
+    claude.write_result(REJECTED, waiting[0][1])
+    assert [claude.run("pay", {"amount": 1}) for _ in range(2)] == ["pass", "deny"]
+
+
+def test_a_call_cannot_rest_on_one_that_waits_at_a_prompt(claude):
+    claude.pre("backup")
+    backup = claude.last
+    claude.show_prompt()
+    assert "permission prompt" in reason(claude.pre("drop_table"))
+    assert claude.run("WebSearch") == "pass"
+    claude.post(call=backup)
+    assert claude.run("drop_table") == "pass"
+
+
+@pytest.mark.parametrize(("refused", "decided"), [(True, "deny"), (False, "pass")])
+def test_a_call_that_rests_on_one_with_no_result_waits_for_the_transcript(claude, monkeypatch, refused, decided):
+    claude.write("user", "Tidy up")
+    claude.pre("backup")
+    backup, denied = claude.last, "Permission to use backup has been denied."
+    monkeypatch.setattr("time.sleep", lambda _: refused and claude.write_result(denied, backup))
+    assert decision(claude.pre("drop_table")) == decided
+
+
+def test_a_call_waits_for_the_transcript_to_show_that_an_approval_was_refused(claude, monkeypatch):
+    claude.write("user", "Pay them")
+    claude.run("pay", {"amount": 1})
+    claude.pre("pay", {"amount": 500})
+    asked = claude.last
+    monkeypatch.setattr("time.sleep", lambda _: claude.write_result(REJECTED, asked))
+    assert claude.run("pay", {"amount": 1}) == "pass"
+
+
+def test_a_call_edited_at_the_prompt_leaves_no_approval_behind(claude):
+    claude.pre("pay", {"amount": 500})
+    claude.post(call=claude.last | {"tool_input": {"amount": 150}})
+    assert decision(claude.pre("pay", {"amount": 500})) == "ask"
+    assert decision(claude.pre("pay", {"amount": 1})) == "deny", "the edited call was counted"
+
+
+def test_where_permissions_are_bypassed_a_call_that_needs_approval_is_refused(claude):
+    answer = claude.pre("pay", {"amount": 500}, permission_mode="bypassPermissions")
+    assert decision(answer) == "deny" and "bypassPermissions" in reason(answer)
+    assert claude.run("pay", {"amount": 1}, permission_mode="bypassPermissions") == "pass"
+    assert decision(claude.pre("pay", {"amount": 500})) == "ask"
+
+
+def test_a_result_whose_event_was_lost_is_read_from_the_transcript(claude):
+    claude.run("get_order", response={"status": "pending"})
+    claude.pre("get_order")
+    claude.write_result('{"status": "shipped"}', is_error=False)
+    assert claude.run("cancel") == "deny"
+
+
+def test_the_same_words_after_a_stop_are_a_new_turn(claude):
+    for _ in range(2):
+        claude.prompt("go on")
+        claude.send("Stop", stop_hook_active=False)
+    assert claude.log.read_text().count('"go on"') == 2
+
+
+def test_a_result_nested_past_all_reason_does_not_end_the_session(claude):
+    deep = []
+    for _ in range(900):
+        deep = [deep]
+    for tool in ("get_order", "mcp__shop__get_order"):
+        claude.run(tool, {"filter": deep}, {"content": deep})
+    claude.run("pay", {"amount": 500, "filter": deep})
+    assert (claude.run("cancel"), claude.run("WebSearch")) == ("deny", "pass")
+
+
 def test_an_approved_call_counts_though_a_rule_has_come_to_block_it(claude):
     claude.pre("pay", {"amount": 500})
     slow = claude.last
+    claude.prompt("typed while it ran")
     for _ in range(2):
         claude.run("pay", {"amount": 1})
     claude.post(call=slow)

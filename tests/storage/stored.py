@@ -32,10 +32,11 @@ CONTRACT = Contract.parse(BANK)
 
 
 class RedisServer:
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, port=0):
         self.socket = str(Path(folder) / "redis.sock")
         self.url = f"unix://{self.socket}"
-        self._command = [program, "--port", "0", "--unixsocket", self.socket, "--dir", folder, "--appendonly", "yes"]
+        self._command = [program, "--port", str(port), "--bind", "127.0.0.1", "--unixsocket", self.socket]
+        self._command += ["--dir", folder, "--appendonly", "yes"]
         self.start()
 
     def start(self):

@@ -292,6 +292,18 @@ def test_parts_and_patterns_are_redacted(log):
         CONTRACT.guard(audit=log, redact="@txt")
 
 
+@pytest.mark.parametrize("name", ["Card Number", "user.card_number", "user.cards[0].card_number", "x, cardNumber[]"])
+def test_a_field_is_redacted_however_it_is_named(log, name):
+    CONTRACT.guard(audit=log, redact=[name]).call("search", {"user": {"card_number": "SECRET"}})
+    assert lines_of(log)[0]["args"] == {"user": {"card_number": "[redacted]"}}
+
+
+@pytest.mark.parametrize("pattern", [r"\d{16}", "card_*", "[0-9]+"])
+def test_a_pattern_given_as_a_name_is_an_error_and_no_leak(log, pattern):
+    with pytest.raises(Error, match=r"re\.compile"):
+        CONTRACT.guard(audit=log, redact=[pattern])
+
+
 def test_a_listener_that_fails_changes_no_verdict(caplog):
     heard = []
     guard = CONTRACT.guard(listeners=[lambda entry: 1 / 0, heard.append])

@@ -1,14 +1,18 @@
 """One conversation, held in a store by many guards."""
 
+# ruff: noqa: F811  (a fixture is imported, and then named as a parameter)
+
 import asyncio
 import os
 import signal
+import socket
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from stored import BANK, CONTRACT, audit, lines_of, redis_server, rules, store, worker  # noqa: F401
+from stored import BANK, CONTRACT, RedisServer, audit, lines_of, redis_server, rules, store, worker  # noqa: F401
 
 from llmcontract import ApprovalError, Contract, Error
 from llmcontract.storage import StoreError
@@ -30,6 +34,21 @@ def test_a_new_guard_goes_on_where_another_stopped(store):
     assert guard_on(store).call("account", {}, 7)
     guard_on(store).result(7, {"frozen": True})
     assert rules(guard_on(store).peek("pay", {"amount": 1})) == ["not_frozen"]
+
+
+def test_a_redis_url_names_a_port_a_database_and_a_password(program):
+    pytest.importorskip("redis")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        server = RedisServer(program("redis-server"), folder, port)
+        try:
+            server.client.config_set("requirepass", "p@ss")
+            url = f"redis://:p%40ss@127.0.0.1:{port}"
+            assert [bool(guard_on(f"{url}/2?expire=600").call("search")) for _ in range(7)] == [True] * 6 + [False]
+            assert guard_on(f"{url}/3").call("search")
+        finally:
+            server.stop()
 
 
 def test_a_guard_that_is_kept_sees_what_others_did(store):

@@ -1,5 +1,7 @@
 """A store that is down, locked or damaged refuses, and loses nothing."""
 
+# ruff: noqa: F811  (a fixture is imported, and then named as a parameter)
+
 import shutil
 import sqlite3
 import time
@@ -7,7 +9,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 from conftest import ROOT
-from stored import CONTRACT, audit, lines_of, redis_server, rules, worker  # noqa: F401
+from stored import BANK, CONTRACT, audit, lines_of, redis_server, rules, worker  # noqa: F401
 
 from llmcontract import Contract, read_conversations
 from llmcontract.storage import StoreError, backlog
@@ -160,6 +162,32 @@ def test_a_logged_call_that_was_not_saved_is_voided(tmp_path, capsys):
     (conversation,) = read_conversations(log)
     assert [seen.refused for seen in conversation.observations] == [True] + [False] * 6
     assert "7 calls: 6 allowed, 0 warned, 0 approved, 0 asked, 1 refused" in audit(capsys, "report", log)[1]
+
+
+def test_a_line_whose_writer_was_killed_before_the_save_counts_for_nothing(database, tmp_path, capsys):
+    log, contract = tmp_path / "audit.jsonl", tmp_path / "bank.proto"
+    contract.write_text(BANK)
+    guard = guard_on(database, audit=log)
+    assert guard.call("search")
+    code = """
+import os
+from llmcontract.storage.audit import AuditLog
+AuditLog.append = lambda *arguments, append=AuditLog.append: (append(*arguments), os.kill(os.getpid(), 9))
+guard.call("search")"""
+    worker(code, conversation="c", store=f"sqlite:///{database}", audit=str(log)).communicate()
+    assert [bool(guard.call("search")) for _ in range(6)] == [True] * 5 + [False]
+    assert [line["step"] for line in lines_of(log)] == [1, 2, 2, 3, 4, 5, 6, 7]
+    assert audit(capsys, "verify", log, "--contract", contract)[0] == 0
+    assert "7 calls: 6 allowed" in audit(capsys, "report", log)[1]
+
+
+@pytest.mark.parametrize("lose", [lambda path: path.unlink(), lambda path: path.write_bytes(b"")])
+def test_a_guard_refuses_when_its_store_has_lost_the_conversation(database, lose):
+    guard = guard_on(database)
+    assert guard.call("search")
+    lose(database)
+    assert [refused_by_store(guard.call("search"), "has lost") for _ in range(2)] == [True, True]
+    assert guard_on(database).call("search")
 
 
 def test_redis_going_down_and_coming_back(redis_server):

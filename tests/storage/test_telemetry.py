@@ -24,8 +24,8 @@ def converse(listener, **options):
     guard = CONTRACT.guard(conversation="chat-1", listeners=[listener], **options)
     guard.user("Pay it")
     for _ in range(2):
-        guard.call("search", {"q": "\ud800"}, "c1", idempotent=True)
-    guard.call("close")
+        guard.call("search", {"q": "rent"}, "c1", idempotent=True)
+    guard.call("close", {"note": "\ud800"})
     guard.approve(guard.call("pay", {"amount": 98765.5}).approval, by="desk")
     guard.call("pay", {"amount": 98765.5})
 
