@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import Base64Bytes, BaseModel, Field
 
 from llmcontract import limits, loading, resources
-from llmcontract.analysis import analyse
+from llmcontract.analysis.analyser import examine
 from llmcontract.builder import exports, recipes, simulation, toolbox
 from llmcontract.builder.simulation import Mode, Outcome, Turn
 from llmcontract.builder.workspace import EDITOR, Workspace
 from llmcontract.compiler.program import Program
 from llmcontract.contract import Contract
-from llmcontract.diagrams.picture import sheet_picture, state_names
+from llmcontract.diagrams.picture import MAX_RULES, rule_picture, state_names
 from llmcontract.diagrams.svg import card_svg, key_svg
 from llmcontract.errors import Error, LogError
 from llmcontract.selftest import run_tests
@@ -51,6 +51,7 @@ def start(workspace: Workspace, _: Request) -> Json:
     return {
         "file": file,
         "preset": workspace.preset or "starter",
+        "subject": str(workspace.document.path) if workspace.document else workspace.preset or "starter",
         "presets": {"starter": loading.read_contract(_STARTER).text, **presets},
         "recipes": [
             {"name": name, "title": each.title, "summary": each.summary, "blanks": [b._asdict() for b in each.blanks]}
@@ -69,14 +70,16 @@ def check(workspace: Workspace, request: Request) -> Json:
         return {"errors": [_problem("error", *diagnostic) for diagnostic in error.diagnostics]}
     program = contract.program
     outcomes = simulation.play(contract, request.turns, request.mode)
-    pictures = sheet_picture(program, simulation.path_to(outcomes[: request.shown])).rules
+    path = simulation.path_to(outcomes[: request.shown])
+    pictures = [rule_picture(program, rule, path) for rule in program.rules[:MAX_RULES]]
     names = {rule.name: state_names(rule) for rule in program.rules if rule.keyword == "protocol"}
     return {
         "errors": [],
         "rules": [
             {"name": rule.name, "svg": card_svg(picture, request.width, fill=True, key=False), **_place(rule.span)}
-            for rule, picture in zip(program.rules, pictures, strict=True)
+            for rule, picture in zip(program.rules, pictures, strict=False)
         ],
+        "undrawn": len(program.rules) - len(pictures),
         "key": key_svg(pictures, request.width),
         "outcomes": [_outcome(outcome, names) for outcome in outcomes],
         "tools": [toolbox.describe(tool, program) for tool in toolbox.tools_for(program, workspace.tools)],
@@ -91,11 +94,13 @@ def check(workspace: Workspace, request: Request) -> Json:
 def review(workspace: Workspace, request: Request) -> Json:
     """The analyser's findings and the contract's tests, which take longer."""
     contract = workspace.compile(request.source)
+    analysis = examine(contract.program, workspace.tools or None)
     problems = [
         _problem(finding.severity, finding.message, finding.span, finding.hint)
         | {"turns": _dump(simulation.turns_of_test(contract, finding.witness))}
-        for finding in analyse(contract.program, workspace.tools or None)
+        for finding in analysis.findings
     ]
+    problems += [{"severity": "note", "message": question, "place": "not decided"} for question in analysis.undecided]
     outcomes, _ = run_tests(contract, importer=workspace.import_file)
     failed = [_problem("failed", *outcome.failure) for outcome in outcomes if outcome.failure]
     return {"problems": failed + problems, "passed": len(outcomes) - len(failed)}

@@ -116,9 +116,14 @@ def write(recipe: Recipe, values: Mapping[str, str], source: str, program: Progr
 
 def _confirm(form: _Form) -> str:
     act = form.event("tools")
-    yes, other = form.declare("Yes", "user confirms"), form.declare("OtherReply", "user")  # in this order, so never reused
+    yes, other = (
+        form.declare("Yes", "user confirms"),
+        form.declare("OtherReply", "user"),
+    )  # in this order, so never reused
     waiting, agreed = form.fresh("Waiting"), form.fresh("Agreed")
-    head = form.head(f"confirm_{form.stem('tools')}", f"Say what you will do and get a clear yes before {form.prose('tools')}.")
+    head = form.head(
+        f"confirm_{form.stem('tools')}", f"Say what you will do and get a clear yes before {form.prose('tools')}."
+    )
     return (
         f"protocol {head} =\n  rec {waiting}. {{\n    {other}. {waiting},\n"
         f"    {yes}. rec {agreed}. {{ {act}. {agreed}, {yes}. {agreed}, {other}. {waiting} }}\n  }}"
@@ -134,7 +139,9 @@ def _first(form: _Form) -> str:
 def _at_most(form: _Form) -> str:
     count = form.number("count", whole=True)
     often = "once" if count == "1" else f"{count} times"
-    head = form.head(f"limit_{form.stem('tools')}", f"Call {form.prose('tools')} at most {often}{form.each('per', 'for each')}.")
+    head = form.head(
+        f"limit_{form.stem('tools')}", f"Call {form.prose('tools')} at most {often}{form.each('per', 'for each')}."
+    )
     return f"protocol {head}{form.per('per')} =\n  at_most({count}, {form.event('tools')})"
 
 
@@ -145,7 +152,9 @@ def _cap(form: _Form) -> str:
 
 def _budget(form: _Form) -> str:
     event, amount, total = form.event("tools"), form.argument("argument"), form.fresh(f"{form.stem('tools')}_total")
-    head = form.head(f"budget_{form.stem('tools')}", f"{form.prose('argument')} may add up to at most {form.number('limit')}.")
+    head = form.head(
+        f"budget_{form.stem('tools')}", f"{form.prose('argument')} may add up to at most {form.number('limit')}."
+    )
     return (
         f"remember {total} = (${total} ?? 0) + {amount} on {event}\n"
         f"require {head} on {event} =\n  {amount} >= 0 and (${total} ?? 0) + {amount} <= {form.number('limit')}"
@@ -168,8 +177,13 @@ def _never(form: _Form) -> str:
 
 
 def _follow_up(form: _Form) -> str:
-    head = form.head(f"follow_{form.stem('tools')}", f"After {form.prose('tools')}, call {form.prose('then')} before you finish.")
-    return f"protocol {head} =\n  responds({form.event('tools')}, {form.event('then')})"
+    head = form.head(
+        f"follow_{form.stem('tools')}", f"After {form.prose('tools')}, call {form.prose('then')} before you finish."
+    )
+    if form.prose("tools") == form.prose("then"):
+        raise Error("“Tools” and “Followed by” must name different tools")
+    then = form.event("then")  # declared first, or a pattern such as `*` would hide it
+    return f"protocol {head} =\n  responds({form.event('tools', reuse='*' not in form.prose('tools'))}, {then})"
 
 
 def _no_loops(form: _Form) -> str:

@@ -115,7 +115,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/api/save" and not trusted:
             raise _Refusal(HTTPStatus.FORBIDDEN, "to save, open the address that `llmcontract builder` printed")
         workspace = self.server.workspace if trusted else self.server.guest_workspace
-        return api.ROUTES[self.path](workspace, api.Request.model_validate_json(body))
+        answer = api.ROUTES[self.path](workspace, api.Request.model_validate_json(body))
+        if self.path == "/api/start":
+            answer["locked"] = not trusted and bool(self.server.workspace.document or self.server.workspace.tools)
+        return answer
 
     def _body(self) -> bytes:
         length = self.headers.get("Content-Length", "")

@@ -148,24 +148,41 @@ def turns_of_test(contract: Contract, steps: Iterable[TestStep | findings.Step])
 
 def as_test(contract: Contract, name: str, turns: Sequence[Turn]) -> str:
     """A `test` block that expects what an enforcing guard now answers. A test approves nothing, and has its own time."""
-    turns = [turn.model_copy(update={"approved": False, "refused": False, "logged": False, "at": None}) for turn in turns]
+    turns = [
+        turn.model_copy(update={"approved": False, "refused": False, "logged": False, "at": None}) for turn in turns
+    ]
     steps = []
+    waiting: list[Turn] = []
     for number, (turn, outcome) in enumerate(zip(turns, play(contract, turns, "enforce"), strict=True), 1):
+        if outcome.status == "ignored":
+            continue
         breaks = tuple(dict.fromkeys(violation.rule for violation in outcome.verdict.violations))
         options: dict[str, Any] = {"reading": turn.reading} if turn.reading else {}
         value: Any = turn.text
+        tool = turn.tool
         if turn.kind == "call":
             options = turn.model_dump(include={"text", "calls"}, exclude_defaults=True)
             value = parsed(turn.args or "")
             if not isinstance(value, dict):
                 raise Error(f"the arguments of step {number} are not a JSON object, which a test needs")
+            waiting += [turn] * bool(outcome.verdict)
         elif turn.kind in ("result", "error"):
-            value = parsed(turn.text)
+            value, tool = parsed(turn.text), _answer(waiting, turn, number)
         elif turn.kind == "wait":
             value = int(turn.seconds) if turn.seconds.is_integer() else turn.seconds
-        if outcome.status != "ignored":
-            steps.append(findings.Step(turn.kind, value, turn.tool, options, breaks))
+        steps.append(findings.Step(turn.kind, value, tool, options, breaks))
     return findings.as_test(name, tuple(steps))
+
+
+def _answer(waiting: list[Turn], result: Turn, number: int) -> str:
+    """Closes the result's call, and gives the tool that a test must name to mean that call, if it must name one."""
+    position = max(index for index, call in enumerate(waiting) if call.id == result.id)
+    tool = waiting.pop(position).tool
+    if position == len(waiting):
+        return ""
+    if any(call.tool == tool for call in waiting[:position]):
+        raise Error(f"a test can answer only the latest open call or the oldest of a tool; step {number} does neither")
+    return tool
 
 
 def parsed(text: str) -> Any:

@@ -37,7 +37,9 @@ class _WithServerCommand(click.Command):
 @click.option("--tools", "tools_file", metavar="FILE", help="Offer these tools: MCP, OpenAI or Anthropic schemas.")
 @click.option("--port", type=click.IntRange(0, 65535), help="Listen on this port; 0 takes any that is free.")
 @click.option("--no-open", is_flag=True, help="Only print the address.")
-def command(file: str | None, tools_file: str | None, port: int | None, no_open: bool, server_command: list[str]) -> None:
+def command(
+    file: str | None, tools_file: str | None, port: int | None, no_open: bool, server_command: list[str]
+) -> None:
     """Write and try a contract in your browser.
 
     The page saves to FILE, which need not exist yet. COMMAND starts an MCP server, once, to list its tools.

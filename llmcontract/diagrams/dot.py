@@ -24,7 +24,8 @@ def dot_source(sheet: Sheet, whole: bool) -> str:
     # The array is turned with the drawing, so it fills from the bottom, and its rows are our columns.
     count = len(sheet.rules) + len(sheet.glossary) * whole
     columns = 1 if count < 4 else 2 if count < 15 else 3
-    graph.attr(pack="14", packmode=f"array_ictr{columns}", nodesep="0.3", ranksep="0.25")
+    # Packing sets a card that has arrows some 20 points too low, so the margin must be more than that.
+    graph.attr(pack="32", packmode=f"array_ictr{columns}", nodesep="0.3", ranksep="0.25")
     if whole:
         title = [_text(sheet.name, bold=True, size=20), _text(sheet.description, "muted", width=110), " "]
         graph.attr(label=_label(title), labelloc="t", labeljust="l")
@@ -39,14 +40,18 @@ def dot_source(sheet: Sheet, whole: bool) -> str:
             cards.append(_text_card(index, [*head, *_requirement(picture.requirement), *where]))
         else:
             cards.append(_machine_card(index, [*head, *where], picture))
-    for index, (heading, lines) in enumerate(sheet.glossary.items() if whole else (), len(sheet.rules)):
-        cards.append(_text_card(index, [_text(heading, bold=True), *map(_text, lines)]))
-    while len(cards) % columns:  # or the gap would be in the top row
-        cards.append(_text_card(len(cards), [" "]))
-        cards[-1].attr(style="invis")
-    for end in range(len(cards), 0, -columns):
-        for card in cards[end - columns : end]:
+    glossary = [
+        _text_card(index, [_text(heading, bold=True), *map(_text, lines)])
+        for index, (heading, lines) in enumerate(sheet.glossary.items() if whole else (), len(cards))
+    ]
+    rows = [group[at : at + columns] for group in (cards, glossary) for at in range(0, len(group), columns)]
+    for number, row in reversed(list(enumerate(rows))):
+        for card in row:
             graph.subgraph(card)
+        for position in range(len(row), columns):
+            gap = _text_card(count + number * columns + position, [" "])
+            gap.attr(style="invis")
+            graph.subgraph(gap)
     return str(graph.source)
 
 
@@ -64,22 +69,23 @@ def run_dot(source: str, format: str) -> bytes:
         raise Error(f"Graphviz's `dot` failed: {error.stderr.decode(errors='replace').strip()[:500]}") from None
 
 
-def _card(index: int) -> graphviz.Digraph:
-    """Always a cluster: packing lays bare nodes over each other."""
+def _card(index: int, lines: list[str]) -> graphviz.Digraph:
+    """Each is a cluster with a label: packing lays bare nodes over each other."""
     card = graphviz.Digraph(f"cluster_{index}")
-    card.attr(label="", style="rounded,filled", fillcolor=_LIGHT["card"], color=_LIGHT["border"])
+    card.attr(label=_table(lines), fontname=_MONO, fontsize="11", labelloc="t", labeljust="l", margin="10")
+    card.attr(style="rounded,filled", fillcolor=_LIGHT["card"], color=_LIGHT["border"])
     return card
 
 
 def _text_card(index: int, lines: list[str]) -> graphviz.Digraph:
-    card = _card(index)
-    card.node(f"r{index}", _table(lines), shape="plain", style="")
+    card = _card(index, lines)
+    card.attr(margin="2")
+    card.node(f"r{index}", "", shape="point", width="0.01", style="invis")
     return card
 
 
 def _machine_card(index: int, head: list[str], picture: RulePicture) -> graphviz.Digraph:
-    card, prefix = _card(index), f"r{index}"
-    card.attr(label=_table(head), fontname=_MONO, fontsize="11", labelloc="t", labeljust="l")
+    card, prefix = _card(index, head), f"r{index}"
     card.node(prefix, "", shape="point", width="0.1", color=_LIGHT["line"], fillcolor=_LIGHT["line"])
     card.edge(prefix, f"{prefix}s0", color=_LIGHT["line"])
     loops = {arrow.source: arrow.moves for arrow in picture.arrows if arrow.source == arrow.target}

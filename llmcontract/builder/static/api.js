@@ -2,9 +2,11 @@
 export function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
-    localStorage.setItem("token", token);
+    localStorage.setItem("token", token); // for the tab that a shared link opens
     history.replaceState(null, "", location.pathname);
   }
+  // A tab keeps its own: with the token of a later builder on this port, it would save into that one's file.
+  sessionStorage.setItem("token", token || sessionStorage.getItem("token") || localStorage.getItem("token") || "");
   return Boolean(token);
 }
 
@@ -13,7 +15,7 @@ export async function ask(route, request = {}) {
   try {
     response = await fetch(`/api/${route}`, {
       method: "POST",
-      headers: { "Content-Type": "application/json", Authorization: `Bearer ${localStorage.getItem("token")}` },
+      headers: { "Content-Type": "application/json", Authorization: `Bearer ${sessionStorage.getItem("token")}` },
       body: JSON.stringify(request),
     });
   } catch {

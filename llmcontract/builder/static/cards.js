@@ -5,7 +5,7 @@ const pane = byId("cards");
 
 export const cardWidth = () => Math.max(260, Math.min(1200, pane.clientWidth - 26));
 
-export function showCards(rules, key, focus) {
+export function showCards({ rules, undrawn, key }, focus) {
   const cards = rules.map((rule) => {
     const card = element("button", { title: `Declared at ${rule.place}` }, svg(rule.svg));
     card.dataset.rule = rule.name;
@@ -17,7 +17,7 @@ export function showCards(rules, key, focus) {
   pane.className = "";
   pane.replaceChildren(...(cards.length ? cards : [element("p", { className: "empty" }, "Each rule is drawn here.")]));
   byId("key").replaceChildren(...(key ? [svg(key)] : []));
-  byId("drawing-state").textContent = count(rules.length, "rule");
+  byId("drawing-state").textContent = count(rules.length, "rule") + (undrawn ? `, and ${undrawn} not drawn` : "");
   const focused = cards.find((card) => card.dataset.rule === focus);
   if (focused) reveal(focused, pane);
 }

@@ -11,6 +11,16 @@ export function element(tag, properties = {}, ...children) {
 export const button = (label, onclick, properties = {}) =>
   element("button", { type: "button", className: "plain", onclick, ...properties }, label);
 
+// A closed list changes at each key, so one that acts on a change could not be read through with the keyboard.
+export function asMenu(select) {
+  select.onkeydown = (event) => {
+    if (!select.showPicker || event.ctrlKey || event.metaKey || !/^(Arrow.*|Page.*|Home|End|\S)$/.test(event.key)) return;
+    event.preventDefault();
+    select.showPicker();
+  };
+  return select;
+}
+
 export const svg = (markup) => new DOMParser().parseFromString(markup, "image/svg+xml").documentElement;
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;

@@ -1,6 +1,6 @@
 import { ask, latest, takeToken } from "./api.js";
 import { cardWidth, fadeCards, showCards } from "./cards.js";
-import { byId, count, notify, reporting } from "./dom.js";
+import { asMenu, byId, count, notify, reporting } from "./dom.js";
 import * as editor from "./editor.js";
 import { startExports } from "./exporting.js";
 import { showTools, startPalette } from "./palette.js";
@@ -27,9 +27,9 @@ const check = reporting(
       simulator.fadeOutcomes();
       return;
     }
-    showCards(answer.rules, answer.key, simulator.showOutcomes(answer.outcomes));
-    showTools(answer.tools);
     simulator.showTests(answer.tests);
+    showCards(answer, simulator.showOutcomes(answer.outcomes));
+    showTools(answer.tools);
     if (compiled !== source) {
       compiled = source;
       showProblems([], "Compiles. Analysing…");
@@ -61,7 +61,11 @@ const openShared = reporting(async () => {
 });
 
 function startPresets({ presets }) {
-  byId("presets").append(...Object.keys(presets).map((name) => new Option(name)), new Option("empty"));
+  const options = Object.entries(presets).map(([name, text]) => {
+    const about = /^contract\s+\S+\s+"(.*)"/m.exec(text)?.[1];
+    return new Option(about ? `${name}: ${about}` : name, name);
+  });
+  asMenu(byId("presets")).append(...options, new Option("empty"));
   byId("presets").onchange = ({ target }) => {
     editor.replaceAll(presets[target.value] ?? 'contract my-agent "What the agent does."\n');
     byId("editor").scrollTop = byId("cards").scrollTop = 0;

@@ -2,7 +2,7 @@
 
 import { ask, latest } from "./api.js";
 import { composeCall, setTools } from "./composer.js";
-import { button, byId, count, element, sentence } from "./dom.js";
+import { asMenu, button, byId, count, element, sentence } from "./dom.js";
 import * as editor from "./editor.js";
 import { highlightAll } from "./highlight.js";
 
@@ -62,7 +62,7 @@ function toolItem({ name, description, effect, rules }) {
     element("code", { title: description || name }, name),
     element("span", { className: "tags" }, tags),
     button("Try", () => composeCall(name), { ariaLabel: `Try ${name}` }),
-    menu,
+    asMenu(menu),
   );
 }
 

@@ -6,13 +6,20 @@ import * as editor from "./editor.js";
 
 const CONFLICT = 409;
 let file = null; // its name, and the text and version that the editor started from
+let kept = {}; // beside the draft: what it is a draft of
 
 // Gives the text to start with, if there is a draft or a file.
 export function startSaving(session) {
   file = session.file;
   byId("save").hidden = !file;
   const draft = JSON.parse(sessionStorage.getItem("draft"));
-  if (!draft || draft.token !== localStorage.getItem("token") || draft.text === draft.file?.text) return file?.text;
+  if (session.locked) {
+    notify("to reach your file and tools, open the address that `llmcontract builder` printed", { stay: true });
+    kept = draft ?? {}; // it belongs to the builder as that address shows it
+    return draft?.text;
+  }
+  kept = { subject: session.subject };
+  if (draft?.subject !== session.subject || draft.text === draft.file?.text) return file?.text;
   if (file && draft.file) file = draft.file; // so that a change on disk since then is still noticed
   return draft.text;
 }
@@ -21,7 +28,7 @@ export function keepDraft() {
   byId("file-state").textContent = file ? `${file.name} · ${isUnsaved() ? "not saved" : "saved"}` : "";
   document.title = `${file ? `${isUnsaved() ? "• " : ""}${file.name} · ` : ""}llmcontract builder`;
   try {
-    sessionStorage.setItem("draft", JSON.stringify({ token: localStorage.getItem("token"), text: editor.text(), file }));
+    sessionStorage.setItem("draft", JSON.stringify({ file, ...kept, text: editor.text() }));
   } catch {
     sessionStorage.removeItem("draft"); // the storage is full, and an older draft would mislead
   }

@@ -6,6 +6,7 @@ import { button, byId, count, element, notify, reporting, reveal } from "./dom.j
 import * as editor from "./editor.js";
 
 const MAX_LOG_BYTES = 32 * 2 ** 20;
+const MAX_CONTRACT_BYTES = 4_000_000;
 const MAX_CHARACTERS_SHOWN = 4000;
 const WHO = { user: "User", assistant: "Assistant", call: "Call", result: "Result", error: "Error", wait: "Wait", finish: "Finish" };
 const VERDICTS = {
@@ -68,15 +69,26 @@ export function showOutcomes(outcomes) {
   setOpenCalls([...waiting.values()]);
   const focused = [...list.children].findIndex((item) => item.contains(document.activeElement));
   const items = turns.map((turn, index) => turnItem(turn, outcomes[index] ?? {}, index));
-  const hint = "Type what the user says, pick a call, or drop a log here. The rules follow along.";
-  list.replaceChildren(...(items.length ? items : [element("li", { className: "empty" }, hint)]));
+  list.replaceChildren(...(items.length ? items : [invitation()]));
   items[focused]?.querySelector("button").focus({ preventScroll: true });
   byId("record").disabled = byId("clear").disabled = !turns.length;
 
   const index = follow === "first broken" ? Math.max(0, outcomes.findIndex(({ broken }) => broken.length)) : follow;
   follow = null;
   if (items[index]) reveal(items[index], list);
+  if (outcomes[index]) byId("announcement").textContent = outcomes[index].feedback || outcomes[index].status;
   return outcomes[index]?.broken[0] ?? outcomes[index]?.moves[0]?.rule;
+}
+
+function invitation() {
+  const hint = "Type what the user says, pick a call, or drop a log here. The rules follow along.";
+  const play = () => {
+    byId("scripts").value = "test 0";
+    byId("scripts").focus();
+    playScript(tests[0].turns, "enforce");
+  };
+  const example = tests.length && button("▶ Play an example", play, { className: "" });
+  return element("li", { className: "empty" }, element("p", {}, hint), example);
 }
 
 function update(followed, upTo = null) {
@@ -148,6 +160,12 @@ const openLog = reporting(async (file) => {
   notify([summary, ...notes].join("; "), { stay: notes.length > 0 });
 });
 
+const openContract = reporting(async (file) => {
+  if (file.size > MAX_CONTRACT_BYTES) throw new Error("a contract is limited to 1,000,000 characters");
+  editor.replaceAll(await file.text());
+  notify(`Loaded a copy of \`${file.name}\`. Ctrl-Z brings back what was there.`);
+});
+
 onStep((turn) => update(turns.push(turn) - 1));
 byId("mode").onchange = () => update(null, shown);
 byId("clear").onclick = () => {
@@ -174,7 +192,8 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     byId("simulator").classList.toggle("dropping", type === "dragover");
-    if (type === "drop") openLog(event.dataTransfer.files[0]);
+    const [file] = event.dataTransfer.files;
+    if (type === "drop") (/\.proto$/i.test(file.name) ? openContract : openLog)(file);
   });
 }
 listScripts();
