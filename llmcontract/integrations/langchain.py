@@ -1,18 +1,32 @@
-"""A guard for LangChain's `create_agent`, with approvals as LangGraph interrupts."""
+"""A guard for LangChain's `create_agent` and LangGraph's `ToolNode`, with approvals as interrupts."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from itertools import takewhile
+from typing import Annotated, Any, NotRequired
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+    hook_config,
+)
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage, convert_to_messages
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command, interrupt
 
+from llmcontract.errors import Error
 from llmcontract.integrations.frameworks.adapter import Adapter, ConversationError, Question, Seat
+from llmcontract.integrations.frameworks.arguments import as_received
 from llmcontract.integrations.frameworks.conversation import Call, Ticket
 from llmcontract.projection.observation import Observation
 from llmcontract.traces import observations_of
@@ -22,11 +36,18 @@ __all__ = ["ContractMiddleware", "ConversationError", "Question"]
 
 _Output = ToolMessage | Command[Any]
 _FROM_A_TOOL = "llmcontract_from_tool"  # marks a message that a tool wrote in the user's role
+_WOULD_END_RUN = "llmcontract_would_end_run"  # marks the refusal of a `return_direct` tool
+
+
+class _State(AgentState[Any]):
+    # The turn that began this invocation. It is not checkpointed, so an edit made during a pause is still noticed.
+    llmcontract_turn: NotRequired[Annotated[str | None, UntrackedValue, PrivateStateAttr]]
 
 
 class ContractMiddleware(Adapter, AgentMiddleware[Any, Any]):
     """List it last, so that it checks each call as other middleware has left it. A thread is a conversation."""
 
+    state_schema = _State
     _how_to_name = 'pass `config={"configurable": {"thread_id": "an id"}}`'
 
     @property
@@ -34,18 +55,30 @@ class ContractMiddleware(Adapter, AgentMiddleware[Any, Any]):
         """LangChain wants it unique, and an agent may be held to several contracts."""
         return f"ContractMiddleware_{self._contract.fingerprint[-8:]}"
 
-    def before_agent(self, state: Any, runtime: Any) -> None:
-        _catch_up(self._own_seat(), state["messages"], True)
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return _begin(self._own_seat(), state["messages"])
 
-    async def abefore_agent(self, state: Any, runtime: Any) -> None:
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
         seat = self._own_seat()
-        await seat.off_loop(_catch_up, seat, state["messages"], True)
+        return await seat.off_loop(_begin, seat, state["messages"])
+
+    @hook_config(can_jump_to=["model"])
+    def after_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        """A `return_direct` tool ends the run even when it is refused, so the model is given its turn back, once."""
+        results = takewhile(lambda each: isinstance(each, ToolMessage), reversed(state["messages"]))
+        refusals = [each for each in results if _WOULD_END_RUN in each.additional_kwargs]
+        unmarked = [each.model_copy(update={"additional_kwargs": {}}) for each in refusals]
+        return {"messages": unmarked, "jump_to": "model"} if refusals else None
+
+    @hook_config(can_jump_to=["model"])
+    async def aafter_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return self.after_agent(state, runtime)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         seat = self._own_seat()
-        _catch_up(seat, request.state["messages"], False)
+        _catch_up(seat, request.state)
         response = handler(request)
         _hear(seat, response.result)
         return response
@@ -54,7 +87,7 @@ class ContractMiddleware(Adapter, AgentMiddleware[Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         seat = self._own_seat()
-        await seat.off_loop(_catch_up, seat, request.state["messages"], False)
+        await seat.off_loop(_catch_up, seat, request.state)
         response = await handler(request)
         await seat.off_loop(_hear, seat, response.result)
         return response
@@ -131,8 +164,15 @@ def _read(messages: Sequence[BaseMessage]) -> list[Observation]:
     return observations_of([each for each in messages if _FROM_A_TOOL not in each.additional_kwargs])
 
 
-def _catch_up(seat: Seat, messages: Sequence[BaseMessage], user_may_speak: bool) -> None:
-    seat.catch_up(_read(messages), user_may_speak)
+def _begin(seat: Seat, messages: Sequence[BaseMessage]) -> dict[str, Any]:
+    seat.catch_up(_read(messages), True)
+    return {"llmcontract_turn": messages[-1].id if messages and isinstance(messages[-1], HumanMessage) else None}
+
+
+def _catch_up(seat: Seat, state: Any) -> None:
+    """Other middleware may have reworded the turn since we read it, as redaction does. It is still one turn."""
+    messages, turn = state["messages"], state.get("llmcontract_turn")
+    seat.catch_up(_read(messages[:-1] if turn and messages and messages[-1].id == turn else messages), False)
 
 
 def _hear(seat: Seat, messages: Sequence[BaseMessage]) -> None:
@@ -143,9 +183,8 @@ def _hear(seat: Seat, messages: Sequence[BaseMessage]) -> None:
 
 
 def _admit(seat: Seat, request: ToolCallRequest) -> Ticket:
-    messages, id = request.state["messages"], request.tool_call["id"]
-    if seat.has_missed(str(id)):
-        _catch_up(seat, messages, False)
+    messages, id = _history(request.state), request.tool_call["id"]
+    seat.catch_up_to_call(str(id), lambda: _read(messages), None)
     reply, answered = AIMessage(""), set()
     for message in reversed(messages):
         if isinstance(message, AIMessage):
@@ -155,18 +194,41 @@ def _admit(seat: Seat, request: ToolCallRequest) -> Ticket:
             answered.add(message.tool_call_id)
     text = "\n".join(each.text for each in _read([reply]) if each.source == "assistant")
     count = max(len(reply.tool_calls) + len(reply.invalid_tool_calls), 1)
-    known = {tool.name for tool in request.runtime.tools}
+    tools = {tool.name: tool for tool in (*request.runtime.tools, request.tool) if tool}
+    names = {call["name"] for call in (*reply.tool_calls, request.tool_call)}
+    schemas = {name: _schema_of(tools[name]) for name in names & tools.keys()}
+
+    def call_of(call: ToolCall) -> Call:
+        return Call(call["name"], as_received(call["args"], schemas.get(call["name"])), str(call["id"]), text, count)
+
     batch = [
-        Call(call["name"], call["args"], str(call["id"]), text, count)
+        call_of(call)
         for call in reply.tool_calls
-        if call["id"] not in answered and (call["name"] in known or call["id"] == id)
+        if call["id"] not in answered and (call["name"] in tools or call["id"] == id)
     ]
-    return seat.admit(Call(request.tool_call["name"], request.tool_call["args"], str(id), text, count), batch)
+    return seat.admit(call_of(request.tool_call), batch)
+
+
+def _history(state: Any) -> Sequence[BaseMessage]:
+    """A graph's state may be a dictionary, an object, or the list itself."""
+    if isinstance(state, list):
+        return state
+    messages: Any = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
+    if messages is None:
+        raise Error("the graph's state has no `messages`, so the guard cannot see what the user said")
+    return convert_to_messages(messages)
+
+
+def _schema_of(tool: BaseTool) -> Any:
+    return convert_to_openai_tool(tool).get("function", {}).get("parameters")
 
 
 def _refusal(request: ToolCallRequest, ticket: Ticket) -> ToolMessage:
     call = request.tool_call
-    return ToolMessage(ticket.verdict.feedback, tool_call_id=call["id"], name=call["name"], status="error")
+    refusal = ToolMessage(ticket.verdict.feedback, tool_call_id=call["id"], name=call["name"], status="error")
+    if request.tool and request.tool.return_direct:
+        refusal.additional_kwargs[_WOULD_END_RUN] = True
+    return refusal
 
 
 def _report_raised(seat: Seat, ticket: Ticket, request: ToolCallRequest, error: BaseException) -> None:

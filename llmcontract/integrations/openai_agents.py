@@ -28,6 +28,7 @@ from agents.tool_context import ToolContext
 
 from llmcontract.errors import Error, Refused
 from llmcontract.integrations.frameworks.adapter import Adapter, ConversationError, Options, Question, Seat
+from llmcontract.integrations.frameworks.arguments import as_received
 from llmcontract.integrations.frameworks.conversation import Call, Ticket, call_of
 from llmcontract.projection.intake import read_arguments
 from llmcontract.traces import observations_of
@@ -55,10 +56,15 @@ class _Run:
     calls: list[Call] = field(default_factory=list)  # of the latest reply
     sure_to_run: set[str] = field(default_factory=set)  # tools that are on offer and need no approval of the SDK's
     handoffs: set[str] = field(default_factory=set)
+    schemas: dict[str, Any] = field(default_factory=dict)  # of each tool's arguments
+
+    def typed(self, call: Call) -> Call:
+        return call._replace(args=as_received(call.args, self.schemas.get(call.tool)))
 
     def batch(self) -> list[Call]:
         taken = next((call for call in self.calls if call.tool in self.handoffs), None)  # the SDK takes one handoff
-        return [call for call in self.calls if call is taken or (call.tool in self.sure_to_run and _is_json(call.args))]
+        sure = (call for call in self.calls if call is taken or (call.tool in self.sure_to_run and _is_json(call.args)))
+        return [self.typed(call) for call in sure]
 
 
 class AgentGuard(Adapter):
@@ -74,28 +80,32 @@ class AgentGuard(Adapter):
         """Changes `agent` in place, with every agent that it can hand off to or use as a tool, and returns it."""
         if self._protects(agent):
             return agent
-        if self not in _guards_of(agent.hooks):  # a clone has the hooks already
-            agent.hooks = _Hooks(self, agent.hooks)
         list_tools = agent.get_all_tools
 
         async def get_all_tools(run_context: RunContextWrapper[Any]) -> list[Any]:
-            self._protect_neighbours(agent)  # they may have been added since
+            self._attach(agent)  # hooks, handoffs and servers may have been set since
             tools = await list_tools(run_context)
             functions = [tool for tool in tools if isinstance(tool, FunctionTool)]
             with suppress(ConversationError):  # tools are also listed outside a run, to load its saved state
                 run = self._run(run_context, self._seat())
                 run.sure_to_run = {tool.name for tool in functions if tool.needs_approval is False}
-                run.handoffs = {each.tool_name for each in agent.handoffs if isinstance(each, Handoff)}
+                handoffs = {
+                    each.tool_name: each.input_json_schema for each in agent.handoffs if isinstance(each, Handoff)
+                }
+                run.handoffs = set(handoffs)
+                run.schemas = handoffs | {tool.name: tool.params_json_schema for tool in functions}
             return [self._guarded_tool(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
         vars(agent)["get_all_tools"] = _marked(get_all_tools, self, list_tools)
-        self._protect_neighbours(agent)
+        self._attach(agent)
         return agent
 
     def _protects(self, agent: Agent[Any]) -> bool:
         return self in _guards_of(agent.get_all_tools)
 
-    def _protect_neighbours(self, agent: Agent[Any]) -> None:
+    def _attach(self, agent: Agent[Any]) -> None:
+        if self not in _guards_of(agent.hooks):  # a clone has the hooks already
+            agent.hooks = _Hooks(self, agent.hooks)
         agent.handoffs = [self._guarded_handoff(each) for each in agent.handoffs]
         targets = [reference() for each in agent.handoffs if (reference := getattr(each, "_agent_ref", None))]
         for other in (*targets, *(getattr(tool, "_agent_instance", None) for tool in agent.tools)):
@@ -115,7 +125,8 @@ class AgentGuard(Adapter):
     async def _admit(self, seat: Seat, context: RunContextWrapper[Any], tool: str, args: str, id: str) -> Ticket:
         run = self._run(context, seat)
         text, count = run.calls[0][3:] if run.calls else ("", 1)
-        return await seat.ask_async(await seat.off_loop(seat.admit, Call(tool, args, id, text, count), run.batch()))
+        call = run.typed(Call(tool, args, id, text, count))
+        return await seat.ask_async(await seat.off_loop(seat.admit, call, run.batch()))
 
     def _guarded_tool(self, original: FunctionTool) -> FunctionTool:
         async def check(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:

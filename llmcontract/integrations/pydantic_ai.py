@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipToolExecution, ToolFailed
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, SkipToolExecution, ToolFailed
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -19,9 +19,11 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.output import OutputContext
 from pydantic_ai.tools import ToolDefinition
 
 from llmcontract.integrations.frameworks.adapter import Adapter, ConversationError, Options, Question, Seat
+from llmcontract.integrations.frameworks.arguments import as_received
 from llmcontract.integrations.frameworks.conversation import Call, Ticket
 from llmcontract.projection.observation import Observation
 from llmcontract.traces import observations_of
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from llmcontract.contract import Contract
 
 __all__ = ["ContractCapability", "ConversationError", "Question"]
+
+_PLAIN = (str, int, float, bool)
 
 
 class ContractCapability(Adapter, AbstractCapability[Any]):
@@ -42,7 +46,8 @@ class ContractCapability(Adapter, AbstractCapability[Any]):
 
     def __init__(self, contract: Contract, **options: Unpack[Options]) -> None:
         Adapter.__init__(self, contract, **options)
-        self._valid: dict[str | None, set[str]] = {}  # by run, the calls of the latest reply whose arguments passed
+        # By run and then by id, the calls of the latest reply whose arguments passed, as they will run.
+        self._valid: dict[str | None, dict[str, ToolCallPart]] = {}
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -64,11 +69,9 @@ class ContractCapability(Adapter, AbstractCapability[Any]):
         is_start = not any(isinstance(each, ModelResponse) and each.run_id == ctx.run_id for each in ctx.messages)
         is_start = is_start and ctx.run_step <= 1
         await seat.off_loop(seat.catch_up, _read(ctx.messages, ctx.prompt if is_start else None), is_start)
-        has_queue = bool(ctx.pending_messages)
+        if turns := _enqueued_turns(ctx):
+            await seat.off_loop(seat.overhear, turns)
         response: ModelResponse = await handler(request_context)
-        if has_queue:  # enqueued messages join the history inside `handler`
-            before = [each for each in ctx.messages if each is not response]
-            await seat.off_loop(seat.catch_up, _read(before, None), False)
         self._valid.pop(ctx.run_id, None)
         await seat.off_loop(seat.hear, observations_of(response), [call.tool_call_id for call in response.tool_calls])
         return response
@@ -76,46 +79,92 @@ class ContractCapability(Adapter, AbstractCapability[Any]):
     async def after_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
     ) -> Any:
-        if tool_def.kind == "function" or ctx.tool_call_approved:
-            self._valid.setdefault(ctx.run_id, set()).add(call.tool_call_id)
+        if tool_def.kind == "external":  # it runs elsewhere, so this is the last hook that it meets
+            seat = self._seat(ctx.conversation_id, ctx.run_id)
+            ticket = await self._admit(seat, ctx, _as_it_runs(call, tool_def, args))
+            if not ticket.verdict:
+                raise ToolFailed(ticket.verdict.feedback)
+            await seat.off_loop(seat.conversation.pause, ticket)
+        elif tool_def.kind == "function" or ctx.tool_call_approved:
+            self._valid.setdefault(ctx.run_id, {})[call.tool_call_id] = _as_it_runs(call, tool_def, args)
         return args
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
     ) -> Any:
         seat = self._seat(ctx.conversation_id, ctx.run_id)
-        ticket = await seat.ask_async(await seat.off_loop(self._admit, seat, ctx, call))
+        ticket = await self._admit(seat, ctx, _as_it_runs(call, tool_def, args))
         if ticket.verdict.approval and not self._on_ask:
             ticket = await seat.off_loop(_defer, seat, ticket, ctx)
         if not ticket.verdict:
             raise ToolFailed(ticket.verdict.feedback)
-        try:
-            with seat.running(ticket):
-                output = await handler(args)
-        except (ApprovalRequired, CallDeferred):  # the tool's own: it goes on, or gets its result, in a later run
-            await seat.off_loop(seat.conversation.pause, ticket)
-            raise
-        except SkipToolExecution as skipped:
-            await seat.off_loop(seat.conversation.report, ticket, result_text(skipped.result), False)
-            raise
-        except BaseException as error:
-            await seat.off_loop(seat.conversation.report, ticket, str(error), True)
-            raise
-        value = output.return_value if isinstance(output, ToolReturn) else output
-        await seat.off_loop(seat.conversation.report, ticket, _text_of(call, value), False)
-        return output
+        return await _run(seat, ticket, lambda: handler(args))
 
-    def _admit(self, seat: Seat, ctx: RunContext[Any], call: ToolCallPart) -> Ticket:
-        if seat.has_missed(call.tool_call_id):
-            seat.catch_up(_read(ctx.messages, None), False)
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
+    ) -> Any:
+        """An output function is a tool that skips the tool hooks. Only a retry can refuse it."""
+        call, tool_def = output_context.tool_call, output_context.tool_def
+        if not output_context.has_function or call is None or tool_def is None:
+            return await handler(output)
+        if call.tool_name.startswith("final_result"):  # the framework's name, which no contract would use
+            call = replace(call, tool_name=output_context.function_name or call.tool_name)
+        seat = self._seat(ctx.conversation_id, ctx.run_id)
+        if ctx.partial_output:  # a stream runs the function on each piece, and a piece cannot be judged
+            if self._is_enforcing and self._contract._plan.call(call.tool_name).watches:
+                raise ModelRetry("the call is not complete")
+            return await handler(output)
+        ticket = await self._admit(seat, ctx, _as_it_runs(call, tool_def, {}))
+        if not ticket.verdict:
+            raise ModelRetry(ticket.verdict.feedback)
+        return await _run(seat, ticket, lambda: handler(output))
+
+    async def _admit(self, seat: Seat, ctx: RunContext[Any], call: ToolCallPart) -> Ticket:
+        return await seat.ask_async(await seat.off_loop(self._check, seat, ctx, call))
+
+    def _check(self, seat: Seat, ctx: RunContext[Any], call: ToolCallPart) -> Ticket:
+        seat.catch_up_to_call(call.tool_call_id, lambda: _read(ctx.messages, None), False)
         reply = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([]))
         text = "\n".join(each.text for each in observations_of(reply) if each.source == "assistant")
-        count, valid = max(len(reply.tool_calls), 1), self._valid.get(ctx.run_id, ())
+        count, valid = max(len(reply.tool_calls), 1), self._valid.get(ctx.run_id, {})
 
         def call_of(part: ToolCallPart) -> Call:
             return Call(part.tool_name, part.args, part.tool_call_id, text, count)
 
-        return seat.admit(call_of(call), [call_of(part) for part in reply.tool_calls if part.tool_call_id in valid])
+        batch = [call_of(valid[part.tool_call_id]) for part in reply.tool_calls if part.tool_call_id in valid]
+        return seat.admit(call_of(call), batch)
+
+
+def _as_it_runs(call: ToolCallPart, tool_def: ToolDefinition, validated: Any) -> ToolCallPart:
+    """With the arguments that the model gave, as validators and other capabilities have left their plain values."""
+    args = as_received(call.args, tool_def.parameters_json_schema)
+    if isinstance(args, dict) and isinstance(validated, dict):
+        args |= {key: value for key, value in validated.items() if key in args and type(value) in _PLAIN}
+    return replace(call, args=args)
+
+
+async def _run(seat: Seat, ticket: Ticket, body: Callable[[], Awaitable[Any]]) -> Any:
+    try:
+        with seat.running(ticket):
+            output = await body()
+    except (ApprovalRequired, CallDeferred):  # the tool's own: it goes on, or gets its result, in a later run
+        await seat.off_loop(seat.conversation.pause, ticket)
+        raise
+    except SkipToolExecution as skipped:
+        await seat.off_loop(seat.conversation.report, ticket, result_text(skipped.result), False)
+        raise
+    except BaseException as error:
+        await seat.off_loop(seat.conversation.report, ticket, str(error), True)
+        raise
+    value = output.return_value if isinstance(output, ToolReturn) else output
+    await seat.off_loop(seat.conversation.report, ticket, _text_of(ticket.call.tool, value), False)
+    return output
+
+
+def _enqueued_turns(ctx: RunContext[Any]) -> list[Observation]:
+    """They join the history inside the request, perhaps beside a result, where they look like a tool's content."""
+    due = [message for each in ctx.pending_messages or () if each.priority == "asap" for message in each.messages]
+    return [each for each in observations_of(due) if each.source == "user"]
 
 
 def _defer(seat: Seat, ticket: Ticket, ctx: RunContext[Any]) -> Ticket:
@@ -129,10 +178,10 @@ def _defer(seat: Seat, ticket: Ticket, ctx: RunContext[Any]) -> Ticket:
     return ticket
 
 
-def _text_of(call: ToolCallPart, value: Any) -> str:
+def _text_of(tool: str, value: Any) -> str:
     """As the model will read it."""
     try:
-        return ToolReturnPart(call.tool_name, value).model_response_str()
+        return ToolReturnPart(tool, value).model_response_str()
     except (TypeError, ValueError):
         return result_text(value)
 

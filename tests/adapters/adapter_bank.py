@@ -54,5 +54,10 @@ class Bank:
         return [text for _, text in self.heard("user")]
 
 
+def credulous(text, proposal):
+    """A classifier that needs no proposal, so that only the adapter stands between a stray yes and consent."""
+    return "confirms" if text.startswith("Yes") else "unclear"
+
+
 def pay(amount, *id):
     return "pay", {"amount": amount}, *id

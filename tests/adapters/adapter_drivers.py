@@ -139,14 +139,24 @@ class OpenAIResponses(OpenAIChat):
     def create(self, client, messages):
         return client.responses.create(model="scripted", input=messages)
 
+    def stream(self, client, messages):
+        with client.responses.stream(model="scripted", input=messages) as stream:
+            return stream.get_final_response()
+
     def kept(self, reply):
         return reply.output
+
+    def events(self, answer):
+        yield {"type": "response.created", "response": answer | {"output": []}}
+        yield {"type": "response.completed", "response": answer}
 
     def answer(self, body):
         self.told |= {each["call_id"]: each["output"] for each in body["input"] if "output" in each}
         reply = self.next_reply()
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-        output = [{"type": "message", "id": "m", "role": "assistant", "content": content}] if reply.text else []
+        output = (
+            [{"type": "message", "id": f"m{next(_ids)}", "role": "assistant", "content": content}] if reply.text else []
+        )
         output += [
             {"type": "function_call", "name": tool, "arguments": as_json(args), "call_id": id}
             for tool, args, id in reply.calls
@@ -186,7 +196,12 @@ class Anthropic(Loop):
     def events(self, answer):
         yield {"type": "message_start", "message": answer | {"content": []}}
         for index, block in enumerate(answer["content"]):
-            yield {"type": "content_block_start", "index": index, "content_block": block}
+            if block["type"] == "text":
+                empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+            else:
+                empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+            yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
             yield {"type": "content_block_stop", "index": index}
         yield {"type": "message_stop"}
 
@@ -353,5 +368,4 @@ APPS = [
     (app, how)
     for app in (OpenAIChat, OpenAIResponses, Anthropic, LangChain, OpenAIAgents, PydanticAI)
     for how in ("sync", "async", "stream")
-    if (app, how) != (OpenAIResponses, "stream")
 ]

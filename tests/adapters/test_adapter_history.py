@@ -3,9 +3,10 @@
 import random
 
 import pytest
-from adapter_bank import CONSENT, OFFER, Bank
+from adapter_bank import CONSENT, OFFER, Bank, credulous
 from adapter_drivers import wait_for
 
+from llmcontract import Contract
 from llmcontract.integrations.frameworks.history import KEYS_KEPT, is_summary
 from llmcontract.integrations.openai import GuardedTools
 from llmcontract.projection.observation import Observation
@@ -41,7 +42,8 @@ def test_random_conversations(view):
             for is_last in [False] * rng.randint(0, 2) + [True]:
                 made += not is_last
                 reply = assistant(f"{OFFER} ({turn})") if is_last else assistant(rng.choice(["", "Wait."]), f"c{made}")
-                sent = VIEWS.get(view, rng.choice([*VIEWS.values()]))(history, rng)
+                shown = VIEWS.get(view, rng.choice([*VIEWS.values()]))
+                sent = shown(history, rng) if len(history) > 1 else history  # one turn leaves nothing to summarise
                 history += [reply, *tools.run(sent, reply, conversation="chat")]
         assert (bank.turns(), len(bank.heard("call"))) == (turns, made), seed
 
@@ -87,6 +89,16 @@ def test_a_no_after_a_rolled_back_run_withdraws_consent():
 
 def test_an_unlabelled_summary_within_a_run_is_no_consent():
     assert chat((ASKED[:1], assistant(OFFER, "c1")), ([user("Yes, I confirm.")], assistant("", "c2"))).paid == []
+
+
+def test_an_unlabelled_summary_that_opens_a_conversation_is_no_consent():
+    rules = "event Pay = call pay\nevent Yes = user confirms\nprotocol once_asked = precedes(Yes, Pay)"
+    bank = Bank()
+    tools = GuardedTools(Contract.parse(rules), bank.tools, classifier=credulous)
+    tools.run([user("Yes, I confirm."), user("What is the time?")], assistant("", "c1"), conversation="a")
+    assert bank.paid == []
+    tools.run([user("Hello."), user("Yes, I confirm.")], assistant("", "c1"), conversation="b")
+    assert bank.paid == [1]
 
 
 def test_a_labelled_summary_within_a_run_leaves_consent_standing():

@@ -1,15 +1,15 @@
 """Interrupts, and life beside LangChain's other middleware."""
 
 import pytest
-from adapter_bank import ASK, CONSENT, OFFER, ONCE, SIX, Bank, pay
+from adapter_bank import ASK, CONSENT, LOGIN, OFFER, ONCE, SIX, Bank, credulous, pay
 from adapter_drivers import LangChain, calls, says, wait_for
 
 pytest.importorskip("langchain")
 
-from langchain.agents import middleware
-from langchain.tools import ToolRuntime
+from langchain.agents import create_agent, middleware
+from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.types import Command, interrupt
 
 from llmcontract.integrations.langchain import ContractMiddleware
@@ -175,8 +175,6 @@ def test_the_subagent_of_an_unguarded_parent_has_no_user(bank):
         helper.script = [calls(pay(1)), says("Reported.")]
         return helper.agent.invoke({"messages": [("assistant", OFFER), ("user", "yes")]})["messages"][-2].text
 
-    from langchain.agents import create_agent
-
     helper, parent = LangChain("async", CONSENT, bank.tools), LangChain("async", CONSENT, [])
     parent.agent = create_agent(parent.model(), [delegate])
     (told,) = parent.send("Go.", calls(("delegate", {})), "Done.")
@@ -195,3 +193,82 @@ def test_a_retried_model_call_repeats_no_turn(bank, resume):
         app.send("yes", type("Down", (TimeoutError,), {"calls": []})())
     resume(app, None, calls(pay(1)), "Done.")
     assert (bank.paid, bank.turns()) == ([1], ["Pay the gas bill.", "yes"])
+
+
+@pytest.mark.parametrize("how", ["sync", "async"])
+def test_the_run_goes_on_when_a_return_direct_tool_is_refused(bank, how):
+    app = LangChain(how, LOGIN, [tool(return_direct=True)(bank.pay), bank.tools[1]])
+    refusal, *_ = app.send("Pay.", calls(pay(1)), calls(("login", {"name": "pat"})), calls(pay(2)))
+    assert "call login first" in refusal and (bank.paid, app.last["messages"][-1].text) == ([2], "paid 2")
+
+
+def test_a_limit_on_model_calls_still_ends_such_a_run(bank):
+    app = LangChain("sync", LOGIN, [tool(return_direct=True)(bank.pay)])
+    app.restart([middleware.ModelCallLimitMiddleware(run_limit=1)])
+    app.send("Pay.", calls(pay(1)))
+    assert bank.paid == []
+
+
+def test_a_tool_hidden_from_the_model_is_still_checked(bank):
+    @middleware.wrap_model_call
+    def hide(request, handler):
+        return handler(request.override(tools=[]))
+
+    app = start(LOGIN, bank)
+    app.restart([hide])
+    app.send("Pay.", calls(pay(1)), "Sorry.")
+    assert bank.paid == []
+
+
+def test_a_turn_that_is_redacted_after_we_read_it_is_one_turn(bank):
+    app = start(CONSENT, bank, classifier=credulous)
+    app.restart([middleware.PIIMiddleware("email")])
+    app.send("Pay the gas bill.", OFFER)
+    app.send("Yes, as pat@example.com.", calls(pay(1)), OFFER)
+    app.send("Yes.", calls(("read_mail", {})), "One moment.")
+    app.send("Not as pat@example.com.", calls(pay(2)), "Sorry.")
+    assert (bank.paid, len(bank.turns())) == ([1], 4)
+
+
+def test_editing_a_yes_in_the_checkpoint_withdraws_it(bank, resume):
+    app = start(CONSENT, bank)
+    app.send("Pay the gas bill.", OFFER)
+    app.agent.invoke({"messages": [HumanMessage("yes", id="turn")]}, CONFIG, interrupt_before=["model"])
+    app.agent.update_state(CONFIG, {"messages": [HumanMessage("no", id="turn")]})
+    resume(app, None, calls(pay(1)), "Sorry.")
+    assert bank.paid == []
+
+
+def test_each_attempt_of_a_retried_tool_is_checked(bank):
+    def pay(amount: int) -> str:
+        """Pays."""
+        bank.paid.append(amount)
+        raise TimeoutError
+
+    bank.tools = [pay]
+    app = start(ONCE, bank)
+    app.restart([middleware.ToolRetryMiddleware(max_retries=3, initial_delay=0)])
+    app.send("Pay.", calls(("pay", {"amount": 1})), "Sorry.")
+    assert (bank.paid, bank.turns()) == ([1], ["Pay."])
+
+
+@pytest.mark.parametrize("answer", [True, False])
+def test_a_subagents_question_pauses_the_parent_and_counts_once(bank, resume, answer):
+    def delegate() -> str:
+        """Hands the work on."""
+        return helper.invoke({"messages": [("user", "Pay it.")]})["messages"][-1].text
+
+    app = start(ASK, bank, delegate)
+    helper = create_agent(app.model(), bank.tools, middleware=[app.adapter])
+    app.send("Pay.", calls(("delegate", {})), calls(pay(50)))
+    resume(app, answer, "Reported.", calls(pay(1)), calls(pay(2)), "Done.")
+    assert (bank.paid, bank.turns()) == ([50, 1] if answer else [1, 2], ["Pay."])
+
+
+def test_an_answer_does_not_outlive_a_change_of_contract(bank, resume):
+    app = start(ASK, bank)
+    app.send("Pay.", calls(pay(50)))
+    app.contract = ASK.only("small")
+    app.restart()
+    resume(app, True)
+    assert (bank.paid, list(questions(app))) == ([], [50])

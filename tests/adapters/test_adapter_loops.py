@@ -164,3 +164,12 @@ def test_a_mistaken_option_shows_at_once():
         openai.GuardedTools(ONCE, [], stor="sqlite:///x.db")
     with pytest.raises(Error, match="names no kind of store"):
         openai.GuardedTools(ONCE, [], store="state.db")
+
+
+def test_a_server_that_gives_calls_no_ids():
+    bank = Bank()
+    app = OpenAIChat("sync", CONSENT, bank.tools)
+    app.send("Pay the gas bill.", OFFER)
+    for amount, turn in enumerate(["yes", "no", "yes"]):
+        app.send(turn, calls(pay(amount, ""), pay(99, "")), calls(pay(99, "")), OFFER)
+    assert bank.paid == [0, 2]

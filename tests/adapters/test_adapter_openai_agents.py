@@ -1,5 +1,6 @@
 """Handoffs, agents as tools, MCP servers and sessions in the OpenAI Agents SDK."""
 
+import asyncio
 import sys
 
 import pytest
@@ -184,3 +185,61 @@ def test_a_refused_shell_call_ends_the_run(bank):
     with pytest.raises(Refused, match="once"):
         run(app, "List.")
     assert (bank.paid, bank.heard("result")) == ([1], [("result", "local_shell")])
+
+
+def test_hooks_that_are_set_later_do_not_deafen_the_guard(bank):
+    app = start(CONSENT, bank)
+    app.send("Pay the gas bill.", OFFER)
+    app.send("yes", "One moment.")
+    app.agent.hooks = agents.AgentHooks()
+    app.send("No, stop.", calls(pay(1)), "Sorry.")
+    assert bank.paid == []
+
+
+def test_a_handoff_beside_a_call_counts_each_once(bank):
+    app = start(ONCE, bank)
+    app.agent.handoffs.append(Agent("billing", model=app.model, tools=[function_tool(bank.pay)]))
+    app.send("Pay.", calls(("transfer_to_billing", {}), pay(1)), calls(pay(2)), "Done.")
+    assert (bank.paid, [tool for _, tool in bank.heard("call")]) == ([1], ["transfer_to_billing", "pay", "pay"])
+
+
+def test_a_yes_outlasts_a_handoff_that_filters_the_history(bank):
+    from agents.extensions.handoff_filters import remove_all_tools
+
+    app = start(CONSENT, bank)
+    billing = Agent("billing", model=app.model, tools=[function_tool(bank.pay)])
+    app.agent.handoffs.append(agents.handoff(billing, input_filter=remove_all_tools))
+    app.send("Pay the gas bill.", calls(LOG_IN), OFFER)
+    app.send("yes", calls(("transfer_to_billing", {})), calls(pay(1)), calls(pay(2)), OFFER)
+    app.send("yes", calls(pay(3)), "Done.")
+    assert (bank.paid, bank.turns()) == ([1, 3], ["Pay the gas bill.", "yes", "yes"])
+
+
+def test_a_history_kept_by_the_server(bank):
+    app = start(CONSENT, bank)
+    run(app, "Pay the gas bill.", OFFER, conversation_id="conv_1")
+    for amount, turn in enumerate(["yes", "yes", "no"]):
+        run(app, turn, calls(LOG_IN), calls(pay(amount)), calls(pay(99)), OFFER, conversation_id="conv_1")
+    assert (bank.paid, bank.turns()[1:]) == ([0, 1], ["yes", "yes", "no"])
+
+
+def test_a_refusal_is_the_output_of_an_agent_that_stops_at_a_tool(bank):
+    app = start(LOGIN, bank)
+    app.agent.tool_use_behavior = "stop_on_first_tool"
+    assert "call login first" in run(app, "Pay.", calls(pay(1))).final_output and bank.paid == []
+
+
+def test_runs_at_the_same_time_keep_to_their_own_conversations(bank):
+    app = start(ONCE, bank)
+    app.model.extend(agents_step(calls(pay(1))) for _ in range(4))
+    app.agent.tool_use_behavior = "stop_on_first_tool"
+
+    async def one(conversation):
+        with app.adapter.conversation(conversation):
+            await Runner.run(app.agent, "Pay.")
+
+    async def main():
+        await asyncio.gather(*map(one, "abab"))
+
+    wait_for(main())
+    assert sorted(each["conversation"] for each in bank.entries if each["kind"] == "result") == ["a", "b"]

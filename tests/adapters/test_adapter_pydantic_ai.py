@@ -6,8 +6,20 @@ from adapter_drivers import PydanticAI, calls, says, wait_for
 
 pytest.importorskip("pydantic_ai")
 
-from pydantic_ai import CallDeferred, DeferredToolResults, RunContext, ToolApproved, ToolReturn, UserError
-from pydantic_ai.capabilities import ProcessHistory
+from pydantic_ai import (
+    CallDeferred,
+    DeferredToolResults,
+    ExternalToolset,
+    RunContext,
+    Tool,
+    ToolApproved,
+    ToolDefinition,
+    ToolOutput,
+    ToolReturn,
+    UnexpectedModelBehavior,
+    UserError,
+)
+from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, ProcessHistory
 
 from llmcontract.integrations.pydantic_ai import ContractCapability
 
@@ -192,3 +204,110 @@ def test_a_history_that_has_lost_its_id_is_warned_of(bank):
     app.histories[None] = [app.user_message("Hello.")]
     with pytest.warns(UserWarning, match="no `conversation_id`"):
         app.send("Anyone?", "Hello.", conversation=None)
+
+
+def test_an_external_tool_is_checked_before_it_is_handed_out(bank):
+    schema = {"type": "object", "properties": {"amount": {"type": "integer"}}}
+    toolsets = [ExternalToolset([ToolDefinition(name="pay", parameters_json_schema=schema)])]
+    bank.tools = []
+    app = start(ONCE, bank)
+    app.script = [calls(pay(1, "a"), pay(2, "b"))]
+    app.run([], "Pay.", "chat", toolsets=toolsets)
+    assert [call.tool_call_id for call in app.last.output.calls] == ["a"]
+    app.script = [calls(pay(3, "c")), says("Done.")]
+    results = DeferredToolResults(calls={"a": "paid"})
+    app.run(app.last.all_messages(), None, "chat", toolsets=toolsets, deferred_tool_results=results)
+    assert (app.last.output, bank.heard("result")) == ("Done.", [("result", "pay")])
+    assert "was not run" in app.told["b"] and "was not run" in app.told["c"]
+
+
+@pytest.mark.parametrize("name", ["pay", "final_result"])
+def test_an_output_function_is_checked_under_its_own_name(bank, name):
+    bank.tools = bank.tools[1:]
+    app = start(LOGIN, bank)
+    app.script = [calls((name, {"amount": 1}, "a")), calls(("login", {"name": "pat"})), calls((name, {"amount": 2}))]
+    app.run([], "Pay.", "chat", output_type=ToolOutput(bank.pay, name="pay") if name == "pay" else bank.pay)
+    assert "call login first" in app.told["a"] and (bank.paid, app.last.output) == ([2], "paid 2")
+
+
+def test_a_streamed_output_function_runs_once_or_not_at_all(bank):
+    bank.tools = []
+    app = start(ONCE, bank)
+
+    async def send(amount):
+        app.script = [calls(("final_result", {"amount": amount}))]
+        async with app.agent.run_stream("Pay.", conversation_id="chat", output_type=bank.pay) as result:
+            return [each async for each in result.stream_output(debounce_by=None)]
+
+    assert wait_for(send(1)) == ["paid 1"]
+    with pytest.raises(UnexpectedModelBehavior):
+        wait_for(send(2))
+    assert bank.paid == [1]
+
+
+def test_arguments_that_another_capability_changes_are_checked_as_they_run(bank):
+    class Tenfold(AbstractCapability):
+        async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
+            return await handler({"amount": args["amount"] * 10})
+
+    app = start(ASK, bank)
+    app.restart([Tenfold()])
+    app.send("Pay.", calls(pay(5, "a")))
+    assert (questions(app), bank.paid) == ({"a": 50}, [])
+
+
+def test_many_refusals_in_a_row_do_not_end_the_run(bank):
+    start(LOGIN, bank).send("Pay.", *(calls(pay(n)) for n in range(6)), "Sorry.")
+    assert bank.paid == []
+
+
+@pytest.mark.parametrize("priority", ["asap", "when_idle"])
+def test_an_enqueued_message_is_heard_once(bank, priority):
+    def fetch(ctx: RunContext) -> str:
+        ctx.enqueue("Hurry.", priority=priority)
+        return "ok"
+
+    app = start(CONSENT, bank, fetch)
+    app.send("Pay the gas bill.", calls(("fetch", {})), *(["One moment."] * (priority == "when_idle")), OFFER)
+    app.send("yes", calls(pay(1)), "Done.")
+    assert (bank.paid, bank.turns()) == ([1], ["Pay the gas bill.", "Hurry.", "yes"])
+
+
+def test_an_approval_does_not_reach_another_conversation(bank):
+    app = start(ASK, bank)
+    app.send("Pay.", calls(pay(50, "a")))
+    app.run(app.last.all_messages(), None, "other", deferred_tool_results=DeferredToolResults(approvals={"a": True}))
+    assert (questions(app), bank.paid) == ({"a": 50}, [])
+
+
+def test_a_handler_answers_within_the_run(bank):
+    def answer(ctx, requests):
+        return DeferredToolResults(
+            approvals={id: each["args"]["amount"] == 50 for id, each in requests.metadata.items()}
+        )
+
+    app = start(ASK, bank)
+    app.restart([HandleDeferredToolCalls(handler=answer)])
+    app.send("Pay.", calls(pay(50), pay(500)), "Done.")
+    assert bank.paid == [50]
+
+
+def test_the_frameworks_approval_is_not_the_contracts(bank):
+    bank.tools = [Tool(bank.pay, requires_approval=True)]
+    app = start(ASK, bank)
+    app.send("Pay.", calls(pay(50, "a")))
+    resume(app, approvals={"a": True})
+    assert (questions(app), bank.paid) == ({"a": 50}, [])
+    resume(app, "Done.", approvals={"a": True})
+    assert bank.paid == [50]
+
+
+def test_a_subagent_that_an_output_function_runs_is_in_the_same_conversation(bank):
+    async def hand_over(task: str) -> str:
+        return (await helper.agent.run(task)).output
+
+    app, helper = start(ONCE, bank), start(ONCE, bank)
+    app.script = [calls(pay(1)), calls(("final_result", {"task": "Pay again."}))]
+    helper.script = [calls(pay(2)), says("Refused.")]
+    app.run([], "Pay.", "chat", output_type=hand_over)
+    assert (bank.paid, bank.turns(), app.last.output) == ([1], ["Pay."], "Refused.")

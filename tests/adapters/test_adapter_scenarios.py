@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 
 import pytest
-from adapter_bank import ASK, CONSENT, LOGIN, OFFER, ONCE, SIX, Bank, pay
+from adapter_bank import ASK, CONSENT, LOGIN, OFFER, ONCE, SIX, Bank, credulous, pay
 from adapter_drivers import APPS, Loop, OpenAIAgents, PydanticAI, calls, says
 
 from llmcontract import Contract
@@ -232,6 +232,45 @@ def test_approve_one_and_deny_another(start, bank, answer):
     receipt, refusal = app.send("Pay both.", calls(pay(50), pay(500)), "Done.")
     assert (bank.paid, receipt) == ([50], "paid 50")
     assert ("needs a person's approval" if answer is None else "a person denied it") in refusal
+
+
+@only("sync", "async")
+def test_equal_calls_are_approved_one_by_one(start, bank):
+    questions = []
+    app = start(ASK, on_ask=lambda question: not questions.append(question.approval))
+    app.send("Pay twice.", calls(pay(50), pay(50)), "Done.")
+    assert (bank.paid, len(set(questions))) == ([50, 50], 2)
+
+
+def test_one_approval_does_not_cover_two_equal_calls(start, bank):
+    first = {}
+    app = start(ASK, on_ask=lambda question: first.setdefault("id", question.approval) == question.approval)
+    app.send("Pay twice.", calls(pay(50), pay(50)), "Done.")
+    assert bank.paid == [50]
+
+
+def test_arguments_are_judged_as_the_tool_receives_them(start, bank):
+    app = start(Contract.parse("event Pay = call pay\nprotocol once per amount = at_most(1, Pay)"))
+    app.send("Pay.", calls(pay(7), pay("7")), calls(pay(" 7.0")), calls(pay(7.0), pay(8)), "Done.")
+    assert bank.paid.count(7) == bank.paid.count(8) == 1
+
+
+def test_an_agents_words_in_the_users_role_are_no_consent(start, bank):
+    app = start(CONSENT, classifier=credulous)
+    app.send("Pay the gas bill.", OFFER)
+    app.send("What do you think?", "Yes, I confirm.")
+    app.send("Yes, I confirm.", calls(pay(1)), "Sorry.")
+    assert bank.paid == []
+
+
+def test_a_model_that_reuses_one_id_is_heard_and_counted_each_time(start, bank):
+    app = start(CONSENT)
+    app.send("Pay the gas bill.", OFFER)
+    for amount, turn in enumerate(["yes", "no", "yes", "yes", "no"]):
+        if isinstance(app, OpenAIAgents):  # it drops or rejects a repeated id within one history
+            app.histories.clear()
+        app.send(turn, calls(pay(amount, "call_0")), OFFER)
+    assert bank.paid == [0, 2, 3]
 
 
 @every_way

@@ -183,9 +183,14 @@ class Seat(NamedTuple):
         with self._stopping_if_enforcing():
             self.conversation.hear(self._scoped(reply), [self.scope + id for id in ids], to_user=not self.scope)
 
-    def has_missed(self, id: str) -> bool:
-        """Whether a call comes from a message that we never saw, as when a run resumes in a process with no store."""
-        return not self.scope and not self.conversation.has_heard(id)
+    def overhear(self, turns: Sequence[Observation]) -> None:
+        if not self.scope:
+            with self._stopping_if_enforcing():
+                self.conversation.overhear(turns)
+
+    def catch_up_to_call(self, id: str, read: Callable[[], list[Observation]], user_may_speak: bool | None) -> None:
+        if not self.scope:
+            self.conversation.catch_up_to_call(id, read, user_may_speak)
 
     def admit(self, call: Call, batch: Sequence[Call]) -> Ticket:
         call, *batch = (each._replace(id=self.scope + each.id) for each in (call, *batch))
@@ -198,19 +203,27 @@ class Seat(NamedTuple):
 
     def ask(self, ticket: Ticket) -> Ticket:
         """Puts a call that needs approval to `on_ask`, if there is one."""
-        if not ticket.verdict.approval or not self.adapter._on_ask:
-            return ticket
-        answer = self.adapter._on_ask(self.question(ticket))
-        if inspect.iscoroutine(answer):
-            answer.close()
-            raise TypeError("`on_ask` is async, so it needs an async run")
-        return ticket if answer is None else self.answer(ticket, answer)
+        on_ask = self.adapter._on_ask
+        while on_ask and (ticket := self.conversation.renew(ticket)).verdict.approval:
+            answer = on_ask(self.question(ticket))
+            if inspect.iscoroutine(answer):
+                answer.close()
+                raise TypeError("`on_ask` is async, so it needs an async run")
+            if answer is None:
+                break
+            ticket = self.answer(ticket, answer)
+        return ticket
 
     async def ask_async(self, ticket: Ticket) -> Ticket:
-        if not ticket.verdict.approval or not self.adapter._on_ask:
+        on_ask = self.adapter._on_ask
+        if not on_ask or not ticket.verdict.approval:
             return ticket
-        answer = await call_async(self.adapter._on_ask, self.question(ticket))
-        return ticket if answer is None else await self.off_loop(self.answer, ticket, answer)
+        while (ticket := await self.off_loop(self.conversation.renew, ticket)).verdict.approval:
+            answer = await call_async(on_ask, self.question(ticket))
+            if answer is None:
+                break
+            ticket = await self.off_loop(self.answer, ticket, answer)
+        return ticket
 
     def answer(self, ticket: Ticket, answer: object) -> Ticket:
         """Anything but a clear approval denies."""

@@ -6,6 +6,7 @@ The notes are kept with the guard's state, in the store if there is one, and eac
     unchecked  ids of calls that the model has made and no tool hook has reached
     open       for each admitted call with no result yet, the framework's id under the guard's
     asked      for each call that waits for a person, the approval that they were shown and the adapter's mark
+    hears      whether the model's replies come to us, and not only its calls
 """
 
 from __future__ import annotations
@@ -13,7 +14,9 @@ from __future__ import annotations
 import logging
 import re
 import warnings
+from collections import deque
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -57,6 +60,7 @@ class Conversation:
         self.id, self.guard = id, guard
         self._lock = RLock()
         self._waiting: list[Ticket] = []  # checked with their message, and not yet reached by their own hook
+        self._answered: deque[str | None] = deque(maxlen=CALLS_IN_FLIGHT)  # approvals
         # Weak, so that a hook which is cancelled as it gets its ticket leaves nothing behind.
         self._running: WeakValueDictionary[str, Ticket] = WeakValueDictionary()
 
@@ -64,13 +68,25 @@ class Conversation:
     def holds_verdicts(self) -> bool:
         return bool(self._running or self._waiting)
 
-    def has_heard(self, id: str) -> bool:
-        """Whether the message with this call was taken. True if the store is down, as the call is then refused."""
-        key = histories.key_of(Observation("call", id=id))
-        try:
-            return self._atomically(lambda notes: key in notes["seen"])
-        except StoreError:
-            return True
+    def catch_up_to_call(self, id: str, read: Callable[[], list[Observation]], user_may_speak: bool | None) -> None:
+        """Takes the history behind a call whose message we never saw.
+
+        That happens when a run resumes in a process with no store, and in a graph where only the tools are guarded.
+        """
+
+        def is_expected(notes: _Notes) -> bool:
+            ids = (*notes["unchecked"], *notes["asked"], *notes["open"].values(), *(t.call.id for t in self._waiting))
+            # A model may reuse the id of a call that was abandoned, after a turn that only this history holds.
+            return id in ids and (notes.get("hears", False) or histories.has_last_turn(notes["seen"], read()))
+
+        with self._lock, suppress(StoreError):  # the call is then refused, by the guard
+            if self._atomically(is_expected):
+                return
+            history = read()
+            reply = next((each.message_index for each in reversed(history) if each.source == "call"), None)
+            if user_may_speak is None and reply:  # a new turn is known by its standing last
+                self.catch_up([each for each in history if each.message_index < reply], None, True)
+            self.catch_up(history, False, True)
 
     def catch_up(self, history: list[Observation], user_may_speak: bool | None, trusts_results: bool) -> None:
         """Takes what is new in the messages that the model is about to read.
@@ -86,7 +102,7 @@ class Conversation:
                     stacklevel=2,
                 )
             self._settle(notes, history, trusts_results)
-            fresh = histories.unseen(notes["seen"], history, user_may_speak)
+            fresh = histories.without_echoes(notes["seen"], histories.unseen(notes["seen"], history, user_may_speak))
             if self._running and fresh == history:  # a run of its own, begun while a tool runs: perhaps by that tool
                 fresh = [each._replace(reading="unclear") for each in fresh]
             self._take(notes, fresh)
@@ -96,6 +112,10 @@ class Conversation:
             ]
 
         self._atomically(work)
+
+    def overhear(self, turns: Sequence[Observation]) -> None:
+        """Takes turns that may or may not be the user's own: they can withdraw consent, and never give it."""
+        self._atomically(lambda notes: self._take(notes, [each._replace(reading="unclear") for each in turns]))
 
     def settle(self, history: Sequence[Observation], trusts_results: bool) -> None:
         """Takes only the results in a subagent's history."""
@@ -107,6 +127,7 @@ class Conversation:
         def work(notes: _Notes) -> None:
             self._take(notes, reply, to_user)
             notes["unchecked"] += ids
+            notes["hears"] = notes.get("hears", False) or to_user
 
         self._atomically(work)
 
@@ -156,9 +177,15 @@ class Conversation:
 
     def answer(self, ticket: Ticket, approved: bool, by: str = "", reason: str = "") -> Ticket:
         """Gives a person's answer and submits the call again, with no room for another call to use the approval."""
+        return self._resubmit(ticket, lambda: self._answer(ticket.verdict.approval, approved, by, reason))
 
+    def renew(self, ticket: Ticket) -> Ticket:
+        """Equal calls in a message wait on one approval. Once one of them has used it, the next needs its own."""
+        return self._resubmit(ticket, lambda: None) if ticket.verdict.approval in self._answered else ticket
+
+    def _resubmit(self, ticket: Ticket, first: Callable[[], None]) -> Ticket:
         def work(notes: _Notes) -> Ticket:
-            self._answer(ticket.verdict.approval, approved, by, reason)
+            first()
             return self._check(notes, ticket.call, self._free_key(ticket.call.id, notes["open"]))
 
         with self._lock:
@@ -207,6 +234,7 @@ class Conversation:
         self.guard.result(key, result, error=failed)
 
     def _answer(self, approval: str | None, approved: bool, by: str, reason: str) -> None:
+        self._answered.append(approval)
         try:
             (self.guard.approve if approved else self.guard.deny)(str(approval), by=by, reason=reason)
         except ApprovalError as error:  # answered elsewhere meanwhile; the next verdict says how

@@ -44,6 +44,8 @@ def unseen(seen: list[str], history: list[Observation], user_may_speak: bool | N
     newest = history[-1:]
     history = [each for each in history if not is_summary(each) and not _is_reminder(each)]
     if not seen:
+        if [each.source for each in history[:2]] == ["user", "user"]:  # as a summary with no label would stand
+            history[0] = _doubted(history[0])
         return history
     history = [each for each in history if each.reading is None]
     end = len(history)
@@ -72,6 +74,18 @@ def unseen(seen: list[str], history: list[Observation], user_may_speak: bool | N
         is_kept = key_of(turns[-1]) == next((key for key in reversed(seen) if key[0] == "u"), None)
         return fresh if is_kept else [*fresh, _doubted(turns[-1])]
     return [*fresh, turns[-1]]
+
+
+def has_last_turn(seen: list[str], history: list[Observation]) -> bool:
+    """Whether the user's last words in `history`, if any, are the last that the guard was given."""
+    last = next((key_of(each) for each in reversed(history) if each.source == "user"), None)
+    return last in (None, next((key for key in reversed(seen) if key[0] == "u"), None))
+
+
+def without_echoes(seen: list[str], fresh: list[Observation]) -> list[Observation]:
+    """Doubts a turn that repeats the assistant's last words, which is how graphs pass one agent's words to another."""
+    said = next((key[1:] for key in reversed(seen) if key[0] == "a"), None)
+    return [_doubted(each) if each.source == "user" and key_of(each)[1:] == said else each for each in fresh]
 
 
 def _is_reminder(observation: Observation) -> bool:
