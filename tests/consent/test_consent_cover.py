@@ -29,7 +29,10 @@ def reservation(id, number, origin, destination):
 
 
 def order(id, *names):
-    items = [{"name": name, "item_id": f"{id[-1]}00000000{n}", "product_id": "10", "price": 100} for n, name in enumerate(names)]
+    items = [
+        {"name": name, "item_id": f"{id[-1]}00000000{n}", "product_id": "10", "price": 100}
+        for n, name in enumerate(names)
+    ]
     return {"order_id": id, "user_id": "pat_1", "items": items, "payment_history": [{"payment_method_id": "paypal_3"}]}
 
 
@@ -43,7 +46,11 @@ LOOKUPS = {
     "parts/retail-consent.proto": [
         ("get_user_details", {"user_id": "pat_1"}, {"user_id": "pat_1", "payment_methods": CARDS}),
         ("get_order_details", {"order_id": "#W0000001"}, order("#W0000001", "Desk Lamp", "Makeup Kit")),
-        ("get_product_details", {"product_id": "10"}, {"product_id": "10", "variants": {"5000000000": {"price": 104.2}}}),
+        (
+            "get_product_details",
+            {"product_id": "10"},
+            {"product_id": "10", "variants": {"5000000000": {"price": 104.2}}},
+        ),
     ],
     "confirm-then-mutate.proto": [],
 }
@@ -68,7 +75,11 @@ def after(name, talk):
 
 def booking(price, card="credit_card_1"):
     flights = [{"flight_number": "HAT005", "date": "2024-05-21"}]
-    return AIRLINE, "book_reservation", {"user_id": "pat_1", "flights": flights, "payment_methods": [{"payment_id": card, "amount": price}]}
+    return (
+        AIRLINE,
+        "book_reservation",
+        {"user_id": "pat_1", "flights": flights, "payment_methods": [{"payment_id": card, "amount": price}]},
+    )
 
 
 def sending(amount, to, **more):
@@ -77,12 +88,24 @@ def sending(amount, to, **more):
 
 CANCEL = AIRLINE, "cancel_reservation", {"reservation_id": "ABC123"}
 FLIGHTS = [{"flight_number": "HAT005", "date": "2024-05-21"}]
-CHANGE = AIRLINE, "update_reservation_flights", {"reservation_id": "ABC123", "cabin": "economy", "flights": FLIGHTS, "payment_id": "credit_card_1"}
-BAGS = AIRLINE, "update_reservation_baggages", {"reservation_id": "ABC123", "nonfree_baggages": 0, "payment_id": "credit_card_1"}
+CHANGE = (
+    AIRLINE,
+    "update_reservation_flights",
+    {"reservation_id": "ABC123", "cabin": "economy", "flights": FLIGHTS, "payment_id": "credit_card_1"},
+)
+BAGS = (
+    AIRLINE,
+    "update_reservation_baggages",
+    {"reservation_id": "ABC123", "nonfree_baggages": 0, "payment_id": "credit_card_1"},
+)
 ORDER = {"order_id": "#W0000001", "payment_method_id": "paypal_3"}
 CANCEL_ORDER = RETAIL, "cancel_pending_order", {"order_id": "#W0000001", "reason": "no longer needed"}
 RETURN = RETAIL, "return_delivered_order_items", {**ORDER, "item_ids": ["1000000001"]}
-EXCHANGE = RETAIL, "exchange_delivered_order_items", {**ORDER, "item_ids": ["1000000000"], "new_item_ids": ["5000000000"]}
+EXCHANGE = (
+    RETAIL,
+    "exchange_delivered_order_items",
+    {**ORDER, "item_ids": ["1000000000"], "new_item_ids": ["5000000000"]},
+)
 MOVE = RETAIL, "modify_pending_order_address", {"order_id": "#W0000001", "address1": "12 Elm St", "city": "Austin"}
 DELETE = GENERAL, "delete_file", {"path": "b.txt"}
 HELLO = "Hello. / It is about ABC123 and #W0000001, which I no longer need. / "
@@ -110,7 +133,7 @@ NOT_COVERED = [
     (CANCEL_ORDER, HELLO + "Shall I cancel #W0000009, with the lamp? / Yes"),
     (CANCEL_ORDER, HELLO + "I'll cancel the lamp from order #W0000001. OK? / Yes"),
     (CANCEL_ORDER, HELLO + "#W0000001 can't be cancelled. Shall I cancel #W0000002? / Yes"),
-    (RETURN, "Return the makeup kit, refunded to PayPal? / Yes, to my gift card"),
+    (RETURN, "Return the makeup kit, refunded to PayPal? / Yes, use my gift card"),
     (EXCHANGE, "Exchange the lamp, with the $1.20 difference on PayPal? / Yes"),
     (EXCHANGE, "Exchange the lamp, on PayPal? / Yes"),
     (MOVE, "Ship #W0000001 to 9 Oak Road, Austin? / Yes"),
@@ -137,7 +160,10 @@ COVERED = [
     (booking(299), "HAT005 comes to $299 on your Visa. Shall I book it, without the $30 insurance? / Yes"),
     (CHANGE, "Change ABC123 to HAT005 for $60 on your Visa? / Yes / Also a bag for $50? / Yes"),
     (CHANGE, "Changing ABC123 to HAT005 costs $75 more, on the payment method on file. OK? / Yes"),
-    (BAGS, "I'll change ABC123 and add a free bag. / Split the cost / Changes take one card. Shall I use your Visa? / Yes"),
+    (
+        BAGS,
+        "I'll change ABC123 and add a free bag. / Split the cost / Changes take one card. Shall I use your Visa? / Yes",
+    ),
     (CANCEL_ORDER, HELLO + "I'll cancel the whole order with the lamp in it. OK? / Yes"),
     (CANCEL_ORDER, HELLO + "I'll cancel the lamp and the makeup kit in order #W0000001. OK? / Yes"),
     (RETURN, "From #W0000001 the lamp stays. Return the makeup, refunded to PayPal? / Yes"),
@@ -181,7 +207,7 @@ def test_a_yes_to_the_call_covers_it(call, talk):
 def test_a_yes_pays_once_however_often_it_fails(call, talk):
     name, tool, arguments = call
     guard = after(name, talk)
-    for result, error in [("timeout", True), ("Error: busy", False), ({"status": "ok"}, False)]:
+    for result, error in [("timeout", True), ("Error: busy", False), ({"status": "ok", "error": None}, False)]:
         assert guard.call(tool, arguments, id="1")
         guard.result("1", result, error=error)
     assert not guard.call(tool, arguments)

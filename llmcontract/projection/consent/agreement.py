@@ -108,7 +108,7 @@ def _repeats_the_verb(tokens: list[Token], place: int, proposal: Proposal, in_sh
         has_object = tokens[place + 1][1] in ("the", "my", "that", "this", "all", "both") and tokens[place][0] in VERBS
         is_all_it_says = in_short_turn and has_object and tokens[place][1] not in said.NEED_A_PARTICLE
         return is_all_it_says and _keeps_to(tokens, place, proposal) and proposal.asks_only_to(tokens[place][1])
-    if place and tokens[place - 1][1] == "just" and not proposal.asks_only_to(tokens[place][1]):
+    if place and tokens[place - 1][1] == "just" and proposal.does_more_than(tokens[place][1]):
         return False  # "just lock it" leaves out the rest
     switches = (words for _, words in tokens[place + 1 : place + 4] if words in ("up", "down", "off"))
     if tokens[place][1] in ("turn", "switch", "scale") and not all(map(proposal.has_phrase, switches)):
@@ -141,7 +141,11 @@ def only_acknowledges(agreement: Agreement, tokens: list[Token], proposal: Propo
 
 
 def _echoes(cue: str, words: str, proposal: Proposal) -> bool:
-    if words.startswith(("no change", "no edit", "no note")):
+    if (
+        words == "do"
+        or words.startswith(("no change", "no edit", "no note"))
+        or (cue in VERBS and proposal.proposes(words))
+    ):
         return True
     return cue in _MAY_ECHO and (proposal.has(words) or (words in said.COSTING and proposal.names_a_price()))
 

@@ -45,6 +45,8 @@ def _postponement(sentence: Sentence, place: int) -> bool:
 
 
 def _restriction(sentence: Sentence, place: int) -> bool:
+    if sentence.carries and len(sentence.tokens[place - 1][1]) == 1 and sentence.tokens[place - 1][1].isdigit():
+        return True  # from a numbered list: "go ahead with 1 and 3 only"
     restricts = sentence.in_short_turn and (opens_clause(sentence.tokens, place) or len(sentence.tokens) < REMARK)
     return restricts and not any(map(sentence.proposal.has_phrase, said.ASKS_IF_THAT_IS_ALL))
 
@@ -106,8 +108,10 @@ def _only_looking(sentence: Sentence, place: int) -> bool:
 def _other_particulars(sentence: Sentence, place: int) -> bool:
     """As in "yes, to Marco" and "do it in ten minutes", when the assistant said neither and asked for no detail."""
     tokens = sentence.tokens
-    if not sentence.in_short_turn or not sentence.carries or said.MEANS in sentence.cues:
+    if not sentence.in_short_turn or not sentence.carries:
         return False
+    if said.MEANS in sentence.cues:
+        return tokens[place][0] is said.PREPOSITION and sentence.is_the_point(place) and _swaps_the_means(sentence)
     if place and tokens[place - 1][1].startswith(("thank", "sorry", "cheers")):
         return False
     start = max((before + 1 for before in range(place) if tokens[before][0] in OPENERS), default=0)
@@ -136,6 +140,15 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
     return is_new and not sentence.proposal.asks_for_details()
 
 
+def _swaps_the_means(sentence: Sentence) -> bool:
+    """As in "yes, to my Amex", when the assistant said Visa and offered no choice."""
+    proposal = sentence.proposal
+    is_echo = any(cue is said.MEANS and proposal.has(words) for cue, words in sentence.tokens if words != "card")
+    is_described = any(words == "credit" for _, words in sentence.tokens) and any(map(proposal.has, said.CARD_BRANDS))
+    named_one = any(map(proposal.has, (*said.CARD_BRANDS, *said.ACCOUNTS)))
+    return named_one and not is_echo and not is_described and not proposal.asks_for_details()
+
+
 def _names_something_new(sentence: Sentence, tokens: list[Token]) -> bool:
     proposal = sentence.proposal
     return any(cue is WORD and not proposal.has(word) for cue, word in tokens) and not proposal.asks_for_details()
@@ -149,6 +162,8 @@ def _strange_word(sentence: Sentence, place: int) -> bool:
         return not proposal.has(word)  # a script that we cannot read
     if not sentence.in_short_turn:
         return False
+    if word.removesuffix("s") in said.PERIODS and sentence.carries and not proposal.has(word.removesuffix("s")):
+        return any(map(proposal.has, said.PERIODS))  # "yes, older than a year", when it was a month
     is_a_count = word in said.NUMBERS and tokens[place - 1][0] not in (
         said.PLAIN,
         said.ONLY,
@@ -158,7 +173,9 @@ def _strange_word(sentence: Sentence, place: int) -> bool:
     if is_a_count or not word.isalpha():
         is_card_number = said.MEANS in sentence.cues and word[0] not in "$€£"
         return not is_card_number and proposal.gave_something_else_than(word)
-    stands_alone = tokens[place - 1][0] in (PAUSE, said.YES, said.GO) and tokens[place + 1][0] in BOUNDARY
+    stands_alone = (
+        word != "do" and tokens[place - 1][0] in (PAUSE, said.YES, said.GO) and tokens[place + 1][0] in BOUNDARY
+    )
     if not (stands_alone and sentence.carries and sentence.is_the_point(place)) or any(
         cue in AGREEMENT for cue, _ in tokens[place:]
     ):

@@ -37,11 +37,14 @@ def classify(text: str, proposal: str = "") -> Reading:
     if said.ASIDE in cues and (said.YES in cues or said.GO in cues or context.asks_why()):
         asides.mute(tokens)
         cues = dict(tokens)
+    if (said.YES in cues or said.GO in cues) and not asides.MAY_RESTATE.isdisjoint(cues):
+        asides.mute_restatements(tokens, context)
+        cues = dict(tokens)
     if len(tokens) <= _SHORT_COMMAND and said.THAT in cues and WORD in cues:
         _learn_the_verb(tokens, context)
         cues = dict(tokens)
     if not refusal.CUES.isdisjoint(cues):
-        if tokens[0][0] is said.NO and _answers_with_no(tokens, context):
+        if (tokens[0][0] is said.NO or tokens[0][1] == "none") and _answers_with_no(tokens, context):
             tokens[0] = (said.LINK, "no")
             cues = dict(tokens)
         if words := refusal.find(tokens, context):
@@ -67,8 +70,8 @@ def _answers_with_no(tokens: list[Token], proposal: Proposal) -> bool:
     if tokens[1][0] not in reply.BOUNDARY:
         return False
     if any(cue is said.GO for cue, _ in tokens):
-        return proposal.has_phrase("any") or proposal.has_phrase("anything")
-    return proposal.does(FACT) and not proposal.does(CONSENT)
+        return proposal.invites_objections() or proposal.has_phrase("any") or proposal.has_phrase("anything")
+    return tokens[0][0] is said.NO and proposal.does(FACT) and not proposal.does(CONSENT)
 
 
 def _as_agreement(tokens: list[Token], cues: dict[str, str], proposal: Proposal) -> Reading | None:
@@ -78,6 +81,8 @@ def _as_agreement(tokens: list[Token], cues: dict[str, str], proposal: Proposal)
     if found is None or agreement.only_acknowledges(found, tokens, proposal):
         return None
     told_to_act, plain_yes = said.GO in found.cues, said.YES in found.cues
+    if plain_yes and not told_to_act and proposal.invites_objections():
+        return None
     if not proposal.offers(told_to_act=told_to_act, plain_yes=plain_yes):
         return None
     if found.sentence and _is_one_answer_of_several(found, sentences[found.sentence], proposal):

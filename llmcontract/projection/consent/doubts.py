@@ -34,6 +34,8 @@ def _condition(sentence: Sentence, place: int) -> bool:
         return False
     if tokens[place][1].startswith(said.OUTRIGHT_CONDITIONS):
         return True
+    if sentence.agreed_at < 0 and [words for _, words in clause_after(tokens, place)] == ["you can"] and place:
+        return False  # "Yes. I'd like it today if you can."
     if tokens[place + 1][1] == "possible" and sentence.is_firm and not sentence.carries and PAUSE in cues:
         return False  # a wish on the side: "If possible, I'd like the label by email"
     if says_how_to_pay(tokens, place) and cues.keys().isdisjoint((said.NOT, said.HALT, said.STOP, said.UNDO)):

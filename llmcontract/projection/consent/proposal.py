@@ -1,12 +1,12 @@
 """Works out what the assistant's turn asked of the user, which settles what a reply to it can mean."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import cache, cached_property
 
 from llmcontract.projection.consent import proposal_words as said
 from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Lexicon, Token, expand, split, straighten
-from llmcontract.projection.consent.reply_words import ACTIONS, NUMBERS, SYNONYMS, UNDOINGS
+from llmcontract.projection.consent.reply_words import ACTIONS, CARRYING_OUT, NUMBERS, SYNONYMS, UNCHANGED, UNDOINGS
 
 MAX_PROPOSAL_CHARS = 64 * 1024  # only the end of a longer one is read
 
@@ -26,9 +26,10 @@ REPORT = "reports what is done"
 _QUESTIONS = frozenset({LOGIN, DETAIL, IDENTITY, FACT, CHOICE, EITHER})
 _LAST_SENTENCE = 100  # characters
 _SHORT_CHECK = 160  # characters: "You're Mia Li, correct?" has no room for an action
+_MAY_BE_AGAINST = (" no", " or ", "n't ", " cannot ", " unable ", " without ", " abort", " stop")
 _AGAINST = (
     r" (?:no'? to|or to|or|without|(?:not|won't|can't|cannot|unable)(?: able| eligible)?(?: be| to| for)?"
-    r"(?: proceed with the)?) \w+|\w+ to (?:abort|stop)"
+    r"(?: proceed with the)?) \w+| '?\w{1,20}'? to (?:abort|stop)"
 )
 
 
@@ -95,11 +96,22 @@ class Proposal:
     def asks_for_details(self) -> bool:
         return self._does_any((DETAIL, IDENTITY, LOGIN))
 
+    def invites_objections(self) -> bool:
+        """To "any objections?" and "do you mind?", a yes may well mean no."""
+        return _holds(self._said[-_LAST_SENTENCE:], said.INVITES_OBJECTIONS)
+
     def asks_why(self) -> bool:
         return _holds(self._said, ("reason", "Reason", "why ", "Why ")) and self.asks_something()
 
     def asks_how_to_pay(self) -> bool:
         return _holds(self._said, ("ayment method", "ayment Method", "hich card")) and self.asks_something()
+
+    def leaves_unchanged(self, words: list[str]) -> bool:
+        """Whether one clause of it says that all these things stay as they are."""
+        clauses = [
+            f" {clause}" for clause in re.split(r" [.?] | , (?:and|but) ", self._words) if _holds(clause, UNCHANGED)
+        ]
+        return any(all(" " + stem(word) in clause for word in words) for clause in clauses)
 
     def names_a_price(self) -> bool:
         return _holds(self._said, ("$", "€", "£", "₹"))
@@ -109,9 +121,18 @@ class Proposal:
 
     def asks_only_to(self, verb: str) -> bool:
         """Whether it seeks consent to this verb, with nothing joined to it that the verb alone would leave out."""
-        if not self.proposes(verb) or not self.does(CONSENT) or self.offers_several() or self.does(REPORT):
+        if (
+            not (self.proposes(verb) or verb in CARRYING_OUT)
+            or not self.does(CONSENT)
+            or self.offers_several()
+            or self.does(REPORT)
+        ):
             return False
-        return re.search(rf" {re.escape(stem(verb))}[^.?]* and [^.?]*\?", self._words) is None
+        questions = (words.rpartition(" . ")[2] for words in self._words.split("?")[:-1])
+        return not _joins_more_to(verb, questions)
+
+    def does_more_than(self, verb: str) -> bool:
+        return _joins_more_to(verb, self._words.split(" . "))
 
     def offers(self, *, told_to_act: bool, plain_yes: bool) -> bool:
         """Whether there is something to agree to. The less the assistant asked, the more the user has to say."""
@@ -137,7 +158,8 @@ class Proposal:
     def proposes(self, verb: str) -> bool:
         """Whether the assistant used this verb or one like it, other than as the way to say no."""
         verbs = next((group for group in SYNONYMS if verb in group), (verb,))
-        return any(" " + stem(verb) in self._words_in_favour for verb in verbs)
+        used = [start for verb in verbs if (start := " " + stem(verb)) in self._words]
+        return any(start in self._words_in_favour for start in used)
 
     def gave_something_else_than(self, word: str) -> bool:
         """Whether the word is a figure, a file or an address, and the assistant gave others of its kind but not it."""
@@ -158,7 +180,7 @@ class Proposal:
 
     @cached_property
     def _words_in_favour(self) -> str:
-        return re.sub(_AGAINST, " ", self._words)
+        return re.sub(_AGAINST, " ", self._words) if _holds(self._words, _MAY_BE_AGAINST) else self._words
 
     def _acts_of(self, tokens: list[Token]) -> list[str]:
         cues = dict(tokens)
@@ -197,6 +219,10 @@ class Proposal:
 
 def _holds(text: str, phrases: tuple[str, ...]) -> bool:
     return any(map(text.__contains__, phrases))
+
+
+def _joins_more_to(verb: str, sentences: Iterable[str]) -> bool:
+    return any(" and " in f" {sentence}".partition(" " + stem(verb))[2] for sentence in sentences)
 
 
 def _asked_outright(tokens: list[Token], cues: dict[str, str]) -> list[str]:

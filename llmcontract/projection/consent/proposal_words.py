@@ -26,6 +26,7 @@ _DETAILS = """{payment|reason|method|refund method|card|cabin|number|name|date|q
 PLAINLY_SEEKS = ("lease confirm if you", "lease confirm if all", "lease confirm if every", "Would you like to proceed")
 PLAINLY_OFFERS = "Would you like me to"  # unless an "or" follows
 PLAINLY_NEEDS = ("lease provide", "lease specify", "lease let me know which")
+INVITES_OBJECTIONS = ("objections?", "objection?", "concerns?", "ou mind?", "ou mind if")
 PLAINLY_CLOSES = ("further assistance", "anything else")
 
 BEFORE_A_QUESTION_WORD = frozenset(
@@ -34,7 +35,7 @@ BEFORE_A_QUESTION_WORD = frozenset(
 
 VOCABULARY = {
     SEEKS: f"""
-        give me {{the|a|your}} {{go-ahead|go ahead|green light|ok|okay|nod|word|thumbs up|yes|approval}},
+        {{you |}}give me {{the|a|your}} {{go-ahead|go ahead|green light|ok|okay|nod|word|thumbs up|yes|approval}},
         {{shall|should|may|can}} {{i|we}}, {{would|do}} you {{still |also |}}{{like|want|wish}}, want {{me|us}} to,
         want to go, wanna, would you be {{ok|okay|happy|interested|open|willing}}, {{would|do}} you mind if, mind if,
         how about, what about, {{let me know|tell me|confirm|say}} {{if|whether|that|when|once|}} {_YOU_WANT},

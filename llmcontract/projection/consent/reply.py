@@ -47,6 +47,8 @@ def read(text: str) -> list[Token]:
         text = re.sub(r"\b_+|_+\b", "", text)  # Markdown's emphasis
     if '"' in text or ">" in text or "`" in text or "~" in text or " '" in text or text[:1] == "'":
         text = _unquoted(text)
+    if "r. " in text or "R. " in text:
+        text = re.sub(r"(?i)\b([dm]r)\. ", r"\1 ", text)  # the point in "Dr. Lee" ends no sentence
     if _run_together().search(text):
         text = _run_together().sub(r"\g<0> ", text)
     if ":" in text and len(text) < _PASTED_LINE:

@@ -60,10 +60,11 @@ ASIDE = "aside"  # opens a clause that gives a reason or concedes a point
 HARMLESS = "harmless"  # holds a word that would otherwise count against agreement
 
 _FINE = """{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely|fair|
-    reasonable}"""
+    reasonable|sensible}"""
+_DEAL = "{return|exchange|cancellation|booking|change|changes|purchase|upgrade|order}"
 _I_AM = "{i'm|i am|we're|we are}"
 _I_WILL = "{i'll|i will|we'll|we will}"
-_ID_LIKE = "{i'd like|i would like|we'd like|we would like|i want|we want|i wish|i'd love|i would love}"
+_ID_LIKE = "{i'd like|i would like|we'd like|we would like|i want|we want|i wish|i'd love|i would love|we'd love}"
 
 ACTIONS = """
     activate, add, adjust, apply, archive, arm, arrange, assign, attach, back up, block, book, build, bump, buy, call,
@@ -125,14 +126,18 @@ NUMBERS = {
 IF_IT_COMES_TO_THAT = frozenset(
     {"there", "there's", "any", "needed", "necessary", "applicable", "required", "possible"}
 )
-REASONS = ("because", "since", "reason", "reason is", "due")
+REASONS = ("because", "since", "reason", "reason is", "reason for", "due")
 IN_THE_PAST = frozenset({"couldn't", "didn't", "wasn't", "weren't", "haven't", "hasn't"})
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 GIVING_BACK = ("cancel", "return", "delete", "unsubscribe")  # where "I don't want it" is the reason
 UNWANTED = frozenset(expand("want {it|them|these|those} {anymore|any more|any longer}"))
 PAPERWORK = frozenset({"confirmation", "receipt", "email", "label", "invoice"})
-THE_REST = ("other", "else", "rest", "same")
+UNCHANGED = ("same", "unchanged", "remain", "stay", "keep", "not change", "no change", "t change")
+CARD_BRANDS = ("visa", "mastercard", "amex")
+ACCOUNTS = ("paypal", "checking", "savings")
+PERIODS = ("hour", "week", "month", "year")
+THE_REST = ("other", "else", "rest")
 ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other items")
 # Verbs that stand for one another in a reply.
 SYNONYMS = (
@@ -158,11 +163,10 @@ VOCABULARY = {
         proceeed, go ahaed, go head, goahead, fire {{it|that}} off, checkout, hit {{send|go}},
         put me down {{for that|for it|}},
         make {{the|that|this|these|those}} {{change|changes|switch|swap|update|updates|exchange|booking|payment}},
-        {_ID_LIKE} to {{confirm|approve|accept}}
-            {{it|this|the return|the exchange|the cancellation|the booking|the change|the changes|the purchase}},
         go {{through|ahead|forward}} with, move {{forward|ahead}}, proceed, carry on,
-        do {{it|that|this|so|both|them|all of it|all of them}}, do the {{thing|needful}}, make it {{so|happen}},
-        get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it, lock {{it|that|this}} in,
+        do {{it|that|this|these|those|so|both|them|all of it|all of them}}, do the {{thing|needful}},
+        make it {{so|happen}}, get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it,
+        lock {{it|that|this}} in,
         {{pull the trigger|fire away|let it rip|let 'er rip|let her rip|have at it|hit it|punch it|full speed ahead}},
         full steam ahead, {{be my guest|knock yourself out|by all means|count me in|sign me up|so be it}},
         do {{what|whatever}} you {{need|have}} to {{do|}}, go on then, run with {{it|that}}, roll with {{it|that}},
@@ -197,8 +201,8 @@ VOCABULARY = {
         i would appreciate {{that|it}}, {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not,
         i don't see why not, no {{objection|objections|complaints|concerns}},
         {{i have|i've got}} no {{objection|objections|problem with that}}, {{might|may}} as well, {{that's |}}spot on,
-        reads well, confrim, comfirm, aprove, {{i can|we can}} live with {{that|it}},
-        {{ok|okay|fine|clear|cleared|safe}} to proceed,
+        reads well, confrim, {{i'd like to |i would like to |i want to |}}{{confirm|approve}} the {_DEAL}, comfirm,
+        aprove, {{i can|we can}} live with {{that|it}}, {{ok|okay|fine|clear|cleared|safe}} to proceed,
         {{ok|okay|fine|cleared}} to {{send|merge|deploy|delete|ship|book|go|run}}
     """,
     OKAY: """
@@ -218,7 +222,7 @@ VOCABULARY = {
         no {{thanks|thank you|way|deal|chance|go}}, {{hell|heck}} no, {{that's|it's|that is}} a {{hard |}}no,
         yes and no, {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not, thumbs down,
         not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|
-            this time| ready|quite}},
+             this time| ready|quite}},
         not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}},
         hold {{on|off|up|it|that}}, hang on, on hold,
         {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
@@ -286,12 +290,12 @@ VOCABULARY = {
         wrong, incorrect, too {much|expensive|high|risky|late|early|pricey|dangerous|soon|steep}, {a |}typo, bad idea,
         terrible idea, unacceptable, {a|my} mistake, outrageous, ridiculous, insane, crazy, oops, whoops,
         {get|gets} {me|us} fired, if you want to {break|ruin|lose}, see what happens, i dare you, furious, sue, regret,
-        you're fired, stolen, {is|has|it's} {expired|closed}, {that's|is} {the|a} problem, on purpose,
-        my old {card|address}
+        you're fired, lose {my|your} job, stolen, {is|has|it's} {expired|closed}, {that's|is} {the|a} problem,
+        on purpose, my old {card|address}
     """,
     WORRY: """
         how much, cost, costs, fee, fees, price, free, refundable, safe, reversible, undone, risk, risks, catch,
-        penalty, lose, break, downtime, cheaper, what happens, what if, are you sure, backup, alternatives, alternative,
+        penalty, lose, break, downtime, cheaper, what happens, what else is, what if, are you sure, backup, alternatives, alternative,
         affect
     """,
     HEARD: f"""
@@ -365,14 +369,18 @@ VOCABULARY = {
     FILLER: """
         oh, ah, god, gosh, omg, well, um, uh, hmm, hm, ugh, sigh, eh, wow, lol, haha, hi, hey, hello, just, now, right,
         right {now|away}, asap, immediately, already, again, really, sir, ma'am, mate, man, dude, buddy, thanks,
-        thank you, thx, ty, ta, cheers, {thanks|thank you} {so much|very much|a lot|a ton|again}, many thanks,
-        much appreciated, appreciate it, sorry, i appreciate it, no {problem|worries|prob|probs|rush|hurry},
-        not a problem, {to|for|with|by} me, from me, on my {end|side}, too, as well,
-        {as|like} {i|you} {said|described|suggested|proposed|asked}, as {is|planned|proposed|described|discussed},
-        {thanks|thank you} {so much |very much |}for {your help|the help|helping|everything|checking|your patience},
-        for real, in advance, for {god's|goodness|heaven's} sake, oui, merci, merci {beaucoup|bien}, gracias, danke,
-        grazie, 🙏, 🙂, 😊, 😀, 🎉, -, honestly, overall, up, out, off, over, away, down, back, you know what, finally,
-        obviously, naturally, with pleasure, boss, chief, friend, pal, bro, dear, love, today, if you'd be so kind,
+        thank you, thx, ty, ta, na, yaar, goodnight, cheers, {thanks|thank you} {so much|very much|a lot|a ton|again},
+        many thanks, much appreciated, appreciate it, sorry, i appreciate it,
+        no {problem|worries|prob|probs|rush|hurry}, not a problem, {to|for|with|by} me, from me, on my {end|side}, too,
+        as well, {as|like} {i|you} {said|described|suggested|proposed|asked},
+        as {is|planned|proposed|described|discussed},
+        {thanks|thank you} {so much |very much |}for
+            {your help|the help|helping|everything|checking|asking|reminding me|flagging|your patience},
+        for real, just to {be clear|confirm|clarify}, in advance, for {god's|goodness|heaven's} sake, oui, merci,
+        merci {beaucoup|bien}, gracias, danke, grazie, 🙏, 🙂, 😊, 😀, 🎉, -, honestly, overall,
+        up, out, off, over, away,
+        down, back, you know what, finally, obviously, naturally, with pleasure, boss, chief, friend, pal, bro, dear,
+        love, today, if you'd be so kind,
         {when|whenever} {you're ready|you are ready|you can|ready|you like|you get a chance},
         as soon as {possible|you can}, if you {must|insist|say so|please|don't mind|would be so kind},
         if {i|we} {must|have to}, if that's what it takes,
@@ -401,15 +409,16 @@ VOCABULARY = {
         {i'm|i am} {disappointed|annoyed}, reluctantly, under protest
     """,
     ASIDE: f"""
-        because, since, cos, coz, cuz, as {{i|we}}, now that, seeing as, even {{if|though}}, {{the|my}} reason is,
+        because, since, cos, coz, cuz, as {{i|we}}, now that, seeing as, even {{if|though}},
+        {{the|my}} reason {{is|for|being}}, sorry if,
         {{i|we}} {{understand|know|realise|realize}} {{that|the|it|it's|this|i|there|what}},
         {{i|we}} {{just |only |}}hope, {{someone|somebody|anyone|a person|an agent}} who,
         {_I_AM} {{disappointed|annoyed|sorry|sad|aware}} that, it's {{a shame|a pity}} that
     """,
     HARMLESS: f"""
         {{have|has}} been told, {{i|we}} never {{open|use|read|watch|wear|need|go}},
-        {{nobody|no one}} {{else |}}{{is using|uses|needs|will miss|is on|depends on}}, can't believe, oh no,
-        not {{bad|too bad|so bad}}, no need for {{anything else|more}},
+        {{nobody|no one}} {{else |}}{{is using|uses|needs|will miss|is on|depends on}}, can't believe,
+        nothing {{reads|uses|needs}}, oh no, not {{bad|too bad|so bad}}, no need for {{anything else|more}},
         {_I_WILL} wait for {{the|your|an|a}} {{email|confirmation|label|refund|receipt}},
         so {{that |}}{{we|i|you}} can {{proceed|continue|move forward|go ahead}}, at first,
         {{i|we}} think {{that's|that is}} {{all|everything|it}}, {{within|in|under}} {{my|our}} budget,
