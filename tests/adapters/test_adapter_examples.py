@@ -1,4 +1,4 @@
-"""The examples run as they are, with a scripted model: behind a server on loopback wherever the SDK is installed."""
+"""The examples run as they are, against a scripted model behind a server on loopback."""
 
 import io
 import json
@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from adapter_drivers import Anthropic, LangChain, OpenAIChat, OpenAIResponses, calls, says
+from adapter_drivers import Anthropic, OpenAIChat, OpenAIResponses, calls, says
 from conftest import ROOT
 
 from llmcontract import Contract
@@ -64,7 +64,7 @@ def serve(monkeypatch):
     [
         ("openai", "openai", OpenAIChat),
         ("anthropic", "anthropic", Anthropic),
-        ("langchain", "langchain", LangChain),
+        ("langchain", "langchain_openai", OpenAIChat),
         ("openai_agents", "agents", OpenAIResponses),
         ("pydantic_ai", "pydantic_ai", OpenAIResponses),
     ],
@@ -75,8 +75,7 @@ def test_example(name, package, api, serve, monkeypatch, capsys):
     model.script = [calls(("transfer_to_billing", {}))] * (name == "openai_agents") + SCRIPT
     serve(model)
     monkeypatch.setattr("sys.stdin", io.StringIO(TYPED))
-    main = runpy.run_path(str(ROOT / "examples" / f"{name}_bank.py"))["main"]
-    main(*([model.model()] if api is LangChain else []))
+    runpy.run_path(str(ROOT / "examples" / f"{name}_bank.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert re.findall(r"\[paid (.*)\]", printed) == ["$40 to gas", "$700 to rent"]
     assert printed.count("Manager, allow pay(") == 2 and "The rent is paid." in printed
