@@ -118,7 +118,12 @@ def recipe(workspace: Workspace, request: Request) -> Json:
 
 
 def record(workspace: Workspace, request: Request) -> Json:
-    return {"text": simulation.as_test(workspace.compile(request.source), request.name, request.turns) + "\n"}
+    text = simulation.as_test(workspace.compile(request.source), request.name, request.turns) + "\n"
+    try:
+        workspace.compile(f"{request.source}\n{text}")
+    except ContractError as error:
+        raise Error(f"this conversation cannot be written as a test: {error.diagnostics[0].message}") from None
+    return {"text": text}
 
 
 def read_log(workspace: Workspace, request: Request) -> Json:

@@ -29,6 +29,7 @@ def mermaid_source(sheet: Sheet, whole: bool) -> str:
             f"  classDef current {ground},stroke:{COLOURS['now'].light},stroke-width:3px",
             f"  classDef broken {ground},stroke:{COLOURS['refuse'].light},stroke-width:3px",
         ]
+    lines.append('%%{init: {"flowchart": {"wrappingWidth": 520}}}%%')  # by default a note is a few words wide
     return "\n".join(lines) + "\n"
 
 

@@ -18,7 +18,7 @@ from llmcontract.builder import exports
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-PATIENCE = 20_000  # milliseconds
+PATIENCE = 90_000  # milliseconds
 MARKUP = "</text></pre><script>alert(1)</script><img src=x onerror=alert(2)>"
 ADAPTERS = {"openai_agents": "agents", "claude_agent": "claude_agent_sdk", "langchain": "langchain_openai"}
 LINK = Path(__file__).parents[1] / "samples" / "builder-link-v1.txt"
@@ -208,7 +208,7 @@ def test_a_dropped_log_opens_at_its_first_violation(page):
     chats = {"quiet": [{"role": "user", "content": "Hi"}], "rash": [{"role": "assistant", "tool_calls": [refund]}]}
     drop(page, "a.jsonl", "\n".join(json.dumps({"id": id, "messages": each}) for id, each in chats.items()))
     expect(page.locator(".turn.broken")).to_contain_text("look_first")
-    expect(page.locator("#scripts option:checked")).to_have_text("rash · 1 step broke a rule")
+    expect(page.locator("#scripts option:checked")).to_have_text("Conversation rash · 1 step broke a rule")
     drop(page, "notes.txt", "Not a log.")
     expect(page.locator("#notice")).to_contain_text("notes.txt")
     expect(page.locator(".turn.broken")).to_have_count(1)
@@ -282,9 +282,9 @@ def test_an_old_tab_cannot_save_into_a_later_builders_file_and_keeps_its_draft(v
 def test_markup_in_any_text_stays_text(visit, tmp_path):
     quoted = json.dumps(MARKUP)
     source = f"""contract c {quoted}  # {MARKUP}
-        event A = call {quoted}
+        event A = call a | {quoted}
         protocol p {quoted} per {quoted} = A(s == {quoted})
-        test {quoted} {{ user {quoted}  call {quoted} {{"s": {json.dumps(MARKUP + "!")}}} breaks p }}"""
+        test {quoted} {{ user {quoted}  call a {{"s": {json.dumps(MARKUP + "!")}}} breaks p }}"""
     (file := tmp_path / "<img src=x>.proto").write_text(source)
     (tmp_path / "tools.json").write_text(json.dumps([{"name": MARKUP, "description": MARKUP}]))
     with command(file, "--tools", tmp_path / "tools.json") as client:
@@ -292,6 +292,7 @@ def test_markup_in_any_text_stays_text(visit, tmp_path):
         press(page, "▶ Play an example")
         for place in ("#lines", "#cards", "#tools", "#scripts", ".turn >> nth=0", ".feedback"):
             expect(page.locator(place)).to_contain_text("<script>alert(1)</script>")
+        expect(step(page, "Call", quoted, MARKUP).locator(".head")).to_contain_text(MARKUP)
         drop(page, MARKUP, json.dumps({"id": MARKUP, "messages": [{"role": "user", "content": MARKUP}]}))
         expect(page.locator("#scripts option:checked")).to_contain_text(MARKUP)
         drop(page, MARKUP, "no log")

@@ -3,11 +3,11 @@
 import random
 
 import pytest
-
 from browsing import chromium
+from random_machines import random_contract
+
 from llmcontract import Contract, resources
 from llmcontract.diagrams import diagram, rule_svg
-from random_machines import random_contract
 
 FAULTS = """() => {
   const faults = [];

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from random_machines import random_contract
 
 from llmcontract import Contract
 from llmcontract.diagrams import folding
@@ -10,7 +11,6 @@ from llmcontract.diagrams.paths import path_of
 from llmcontract.diagrams.picture import MAX_LISTED, MAX_RULES, rule_picture, sheet_picture
 from llmcontract.errors import Error
 from llmcontract.projection.observation import Observation
-from random_machines import random_contract
 
 EVENTS = """
 event Pay = call pay

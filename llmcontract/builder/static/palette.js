@@ -76,7 +76,7 @@ function open(recipe, values = {}) {
 }
 
 function field({ name, label, kind, example, optional }, value) {
-  const input = element("input", { name, value, className: "code", placeholder: example, autocomplete: "off" });
+  const input = element("input", { name, value, className: "code", placeholder: `such as ${example}`, autocomplete: "off" });
   if (kind in LISTS) input.setAttribute("list", LISTS[kind]);
   const help = name === "tools" ? "Separate several with commas. * matches any text." : optional && "Optional.";
   return element("label", {}, label, input, help && element("small", {}, help));

@@ -6,13 +6,18 @@ const NOUNS = { error: "error", failed: "failing test", finding: "finding" };
 
 // `clean` is the status when nothing is wrong. Notes are not wrong.
 export function showProblems(problems, clean) {
-  editor.draw(problems.filter(({ severity }) => severity !== "note"));
+  const notes = problems.filter(({ severity }) => severity === "note");
+  const faults = problems.filter(({ severity }) => severity !== "note");
+  editor.draw(faults);
   const counts = Object.keys(NOUNS)
     .map((severity) => [severity, problems.filter((problem) => problem.severity === severity).length])
     .filter(([, number]) => number);
   byId("status").className = counts.length ? `is-${counts[0][0]}` : "";
   byId("status").textContent = counts.map(([severity, number]) => count(number, NOUNS[severity])).join(", ") || clean;
-  byId("problems").replaceChildren(...problems.map(item));
+  byId("problems").replaceChildren(...faults.map(item));
+  byId("notes").hidden = !notes.length;
+  byId("note-count").textContent = notes.length;
+  byId("note-list").replaceChildren(...notes.map(item));
 }
 
 function item({ severity, message, hint, place, start, end, turns }) {

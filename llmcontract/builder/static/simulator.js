@@ -2,7 +2,7 @@
 
 import { ask } from "./api.js";
 import { onStep, setOpenCalls } from "./composer.js";
-import { button, byId, count, element, notify, reporting, reveal } from "./dom.js";
+import { button, byId, count, element, notify, reporting, reveal, withCode } from "./dom.js";
 import * as editor from "./editor.js";
 
 const MAX_LOG_BYTES = 32 * 2 ** 20;
@@ -122,14 +122,20 @@ function turnItem(turn, { status = "", reading, feedback, moves = [] }, index) {
     head,
     element("p", { className: turn.tool ? "words code" : "words" }, cut),
     moves.map(({ rule, from, to }) => element("p", { className: "move" }, `${rule}: ${from} → ${to}`)),
-    feedback && element("p", { className: "feedback", title: "What the model is told" }, feedback),
+    feedback && element("div", { className: "feedback", title: "What the model is told" }, feedback.split("\n").map(told)),
     status === "held" && button("Approve", act(() => (turn.approved = true)), { className: "" }),
   );
 }
 
+// One line of feedback. A line about a rule starts `- name:`.
+function told(line) {
+  const [, rule, rest] = /^(?:- ([^\s]+): )?(.*)/s.exec(line);
+  return element("p", {}, rule && element("b", {}, `${rule}: `), withCode(rest));
+}
+
 function listScripts() {
   const group = (label, options) => options.length && element("optgroup", { label }, options);
-  const title = ({ id, broken }) => (broken ? `${id} · ${count(broken, "step")} broke a rule` : id);
+  const title = ({ id, broken }) => `Conversation ${id}${broken ? ` · ${count(broken, "step")} broke a rule` : ""}`;
   const options = [
     new Option(logged.length ? "Play a conversation…" : tests.length ? "Play a test…" : "No tests to play", ""),
     group("Log", logged.map((each, index) => new Option(title(each), `log ${index}`))),
