@@ -118,7 +118,7 @@ class Contract:
             state, conversation = restore(self._plan, snapshot, conversation, restart_changed)
         classifier = classifier or self._classifier
         if store is None and audit is None and not listeners:
-            return Guard(self._plan, state, mode == "enforce", classifier, clock, conversation)
+            return Guard(self._plan, state, mode == "enforce", classifier, clock, conversation, True)
         from llmcontract.managed import ManagedGuard
 
         guard = ManagedGuard(self._plan, state, mode == "enforce", classifier, clock, conversation)

@@ -17,9 +17,11 @@ from llmcontract.compiler.values import Fault, as_fault
 from llmcontract.projection import mentions
 from llmcontract.projection.intake import read_arguments, read_result, read_text, result_text, unwrap_result
 from llmcontract.runtime import approvals, outlook
+from llmcontract.runtime.deferral import LONGEST_TURN, MOST_TURNS, Turn
 from llmcontract.runtime.machine import UNKEYED, Branch, Machine, choose
 from llmcontract.runtime.memory import Write, weigh
-from llmcontract.runtime.plan import Plan, Route
+from llmcontract.runtime.plan import Plan
+from llmcontract.runtime.route import Route
 from llmcontract.runtime.state import Address, CallId, ConversationState, OpenCall
 from llmcontract.runtime.verdict import ALLOWED, LIMIT, RuleViolation, Verdict
 
@@ -44,7 +46,7 @@ class Step(NamedTuple):
 class Engine:
     __slots__ = (
         "__weakref__", "_classifier", "_clock", "_conversation", "_enforcing", "_lock", "_plan", "_scope", "_state",
-        "_trail",
+        "_trail", "_unread",
     )  # fmt: skip
 
     def __init__(
@@ -55,19 +57,24 @@ class Engine:
         classifier: Classifier | None = None,
         clock: Clock = time.time,
         conversation: str | None = None,
+        defer: bool = False,
     ) -> None:
+        """With `defer`, `state` is up to date only after `_catch_up`."""
         self._plan, self._state, self._enforcing = plan, state, enforcing
         self._classifier, self._clock, self._conversation = classifier, clock, conversation
         self._lock = RLock()
         self._scope = scope = Scope(state.memory.cells)
         scope.reader = mentions
         self._trail: list[Step] | None = None
+        self._unread: list[Turn] | None = [] if defer and plan.deferral and classifier is None else None
 
     def user(self, text: str, *, at: float | None = None, reading: str | None = None) -> Verdict:
         """A user's turn. `reading` stands in for the classifier where the answer is known, as from a button."""
         plan, scope = self._plan, self._scope
         route = plan.user
         with self._lock:
+            if self._unread is not None and self._defer(text, reading):
+                return ALLOWED
             scope.text = text if type(text) is str and len(text) <= limits.MESSAGE_CHARACTERS else read_text(text)
             if plan.keeps_proposal:
                 state = self._state
@@ -91,6 +98,8 @@ class Engine:
                 state.proposal = proposal[-limits.PROPOSAL_CHARACTERS :]
             if plan.assistant.idle:
                 return ALLOWED
+            if plan.assistant.needs_turns:
+                self._catch_up()
             self._scope.text = said
             return self._step(plan.assistant, at)
 
@@ -144,6 +153,8 @@ class Engine:
             route = route.on_error if error else route.on_result
             if route.idle:
                 return ALLOWED
+            if route.needs_turns:
+                self._catch_up()
             scope = self._scope
             scope.tool, scope.server, scope.args, scope.id = route.tool, route.server, call.args, id
             if route.reads_result:
@@ -155,6 +166,8 @@ class Engine:
     def finish(self, *, at: float | None = None) -> Verdict:
         """The obligations that are still open. Changes nothing, so the conversation may go on to meet them."""
         with self._lock:
+            if self._plan.owing:
+                self._catch_up()
             self._scope.time = self._time(at) if self._plan.finish_reads_time else None
             violations = outlook.open_obligations(self._plan, self._state, self._scope)
         if not violations:
@@ -168,6 +181,7 @@ class Engine:
         if not self._enforcing:
             return [route.name for route in routes]
         with self._lock:
+            self._catch_up()
             self._scope.time = self._time(at) if any(route.reads_time for route in routes) else None
             return [route.name for route in routes if outlook.may_be_called(route, self._state, self._scope)]
 
@@ -183,11 +197,32 @@ class Engine:
 
     def record_steps(self) -> list[Step]:
         """Internal: from now on, every step of every rule is added to this list."""
-        self._trail = []
+        self._catch_up()
+        self._trail, self._unread = [], None
         return self._trail
 
     def _adopt(self, state: ConversationState) -> None:
         self._state, self._scope.memory = state, state.memory.cells
+
+    def _defer(self, text: Any, reading: str | None) -> bool:
+        unread, state = self._unread, self._state
+        assert unread is not None
+        can_wait = type(text) is str and len(text) <= LONGEST_TURN and (reading is None or reading in READINGS)
+        if not can_wait or len(unread) == MOST_TURNS:
+            self._catch_up()
+        if can_wait:
+            unread.append((text, state.proposal, reading))
+            state.proposal = ""
+        return can_wait
+
+    def _catch_up(self) -> None:
+        """Takes the turns that were left unread."""
+        if self._unread and self._plan.deferral:
+            scope = self._scope
+            routes, self._state.reading = self._plan.deferral.routes(self._unread, self._read)
+            for (scope.text, scope.proposal, _), route in zip(self._unread, routes, strict=True):
+                self._step(route, None)
+            self._unread.clear()
 
     def _read(self, text: Any, proposal: str, given: str | None) -> str:
         if given is not None:
@@ -211,6 +246,8 @@ class Engine:
     ) -> Verdict:
         state, scope = self._state, self._scope
         digest = None
+        if route.needs_turns:
+            self._catch_up()
         if route.reads_args or again:
             args = scope.args = scope.fields = read_arguments(args)
             if again or route.asks:

@@ -95,10 +95,10 @@ class Memory:
 class Writer:
     """One `remember` or `forget`. It only says what to write, since conditions must see memory as it was before."""
 
-    __slots__ = ("_cell", "_key", "_loops", "_update", "_value", "_whole")
+    __slots__ = ("_cell", "_key", "_loops", "_value", "_whole", "update")
 
     def __init__(self, update: Update, has_keys: bool) -> None:
-        self._update, self._cell = update, update.cell
+        self.update, self._cell = update, update.cell
         self._key = compile_term(update.key) if update.key else None
         self._value = compile_term(update.value) if update.value else None
         self._loops = compile_loops(update.loops) if update.loops else None
@@ -147,11 +147,11 @@ class Writer:
             return self._failed(key, fault)
 
     def _frozen(self, key: Any) -> Any:
-        assert self._update.key is not None
+        assert self.update.key is not None
         try:
             return freeze(key)
         except Fault as fault:
-            raise blame(self._update.key, fault, [self._update.key], [key]) from None
+            raise blame(self.update.key, fault, [self.update.key], [key]) from None
 
     def _failed(self, key: Any, fault: Fault) -> Write:
         # One fault often causes the next, so only the first cause is kept.

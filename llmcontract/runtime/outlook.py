@@ -7,7 +7,8 @@ from llmcontract.compiler.scope import Scope
 from llmcontract.compiler.values import Fault, as_fault
 from llmcontract.runtime.feedback import MissedEvent
 from llmcontract.runtime.machine import Column, Machine, choose
-from llmcontract.runtime.plan import Candidate, Plan, Route
+from llmcontract.runtime.plan import Plan
+from llmcontract.runtime.route import Candidate, Route
 from llmcontract.runtime.state import Address, ConversationState
 from llmcontract.runtime.verdict import RuleViolation
 

@@ -3,55 +3,16 @@
 from collections.abc import Iterable
 
 from llmcontract.compiler.conditions import Condition, compile_condition
-from llmcontract.compiler.patterns import split_tool
 from llmcontract.compiler.program import READINGS, Event, Program, Rule, Term
 from llmcontract.compiler.scope import reads
 from llmcontract.projection.events import candidates
+from llmcontract.runtime.deferral import Deferral
 from llmcontract.runtime.feedback import Narrator
-from llmcontract.runtime.machine import Column, Machine
+from llmcontract.runtime.machine import Machine
 from llmcontract.runtime.memory import Writer
+from llmcontract.runtime.route import Route
 
 _TOOLS_KEPT = 10_000  # a model can invent names without end
-
-Candidate = tuple[str, Condition | None, Column]  # an event, its `where`, and its moves
-
-
-class Route:
-    """All that happens on one source of observations: for tools, on one tool."""
-
-    __slots__ = (
-        "asks", "follows", "grows", "idle", "is_call", "keeps_args", "name", "on_error", "on_result",
-        "reads_args", "reads_result", "reads_text", "reads_time", "server", "source", "tool", "watches", "writers",
-    )  # fmt: skip
-    on_result: "Route"
-    on_error: "Route"
-
-    def __init__(
-        self,
-        source: str,
-        name: str,
-        watches: Iterable[tuple[Machine, tuple[Candidate, ...]]],
-        writers: Iterable[tuple[Writer, tuple[Condition, ...] | None]],
-        needs: set[str],
-    ) -> None:
-        self.source, self.name, self.is_call = source, name, source == "call"
-        self.server, self.tool = split_tool(name)
-        self.watches, self.writers = tuple(watches), tuple(writers)
-        self.idle = not self.watches and not self.writers
-        self.grows = bool(self.writers) or any(machine.key or machine.registers for machine, _ in self.watches)
-        self.asks = self.is_call and any(machine.rule.action == "ask" for machine, _ in self.watches)
-        self.reads_args = "args" in needs or (self.is_call and "fields" in needs) or self.asks
-        self.reads_result = not self.is_call and bool(needs & {"fields", "result"})
-        self.reads_text, self.reads_time = "text" in needs, "time" in needs
-        self.follows = self.keeps_args = False  # of a call: whether its result matters, and needs its arguments
-
-    def lead_to(self, on_result: "Route", on_error: "Route") -> None:
-        self.on_result, self.on_error = on_result, on_error
-        self.follows = not (on_result.idle and on_error.idle)
-        self.keeps_args = on_result.reads_args or on_error.reads_args
-        self.reads_args |= self.keeps_args
-        self.grows |= self.follows
-        self.idle &= not self.follows
 
 
 class Plan:
@@ -70,8 +31,11 @@ class Plan:
         used.update(*(update.events for update in program.updates))
         self._events = [each for event in program.events.values() if event.name in used for each in _settled(event)]
         self.reads_consent = any(event.readings for event in self._events)
+        self.deferral: Deferral | None = None
         self.user = self._route("user", "")
         self.user_by_reading = {reading: self._route("user", reading) for reading in READINGS * self.reads_consent}
+        if self.reads_consent and Deferral.is_possible(self.user_by_reading):
+            self.deferral = Deferral(self.user_by_reading, self.user)
         self.assistant = self._route("assistant", "")
         user_events = [event for event in self._events if event.source == "user"]
         self.keeps_proposal = self.reads_consent or "proposal" in reads(self._terms(user_events))
@@ -116,7 +80,9 @@ class Plan:
                     self._writers[number] = Writer(update, update.cell in self.tables)
                 writers.append((self._writers[number], None if None in wheres else tuple(filter(None, wheres))))
         name = "" if source == "user" else detail
-        return Route(source, name, watches, writers, reads(self._terms(events.values())))
+        route = Route(source, name, watches, writers, self._terms(events.values()))
+        route.needs_turns = self.deferral is not None and self.deferral.concerns(route)
+        return route
 
     def _where(self, event: Event) -> Condition | None:
         if event.where and event.name not in self._wheres:

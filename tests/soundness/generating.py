@@ -209,6 +209,13 @@ def _fields(random):
     return fields
 
 
+def turns(random, count, at=0):
+    texts, readings = ["a", "b", "Yes", ""], ["confirms", *READINGS]
+    return [
+        ("user", {"text": random.choice(texts), "reading": random.choice(readings), "at": at}) for _ in range(count)
+    ]
+
+
 def conversation(random, length=12):
     """Steps as a method's name and its keyword arguments. Ids are reused, and some results answer no call."""
     steps, ids = [], []
@@ -224,7 +231,7 @@ def conversation(random, length=12):
             ids.append(id := random.choice("123"))
             steps.append(("call", {"name": name, "args": args, "id": id, "text": text, "calls": 1 + at % 2, "at": at}))
         elif roll < 0.93:
-            steps.append(("user", {"text": text, "reading": random.choice(["confirms", *READINGS]), "at": at}))
+            steps += turns(random, 1, at)
         else:
             steps.append(("assistant", {"text": text, "at": at}))
     return [*steps, ("finish", {"at": length})]

@@ -1,0 +1,55 @@
+"""What one source of observations concerns: which rules see it, what it writes, and what of it is read."""
+
+from collections.abc import Iterable, Sequence
+
+from llmcontract.compiler.conditions import Condition
+from llmcontract.compiler.fingerprints import cells_read
+from llmcontract.compiler.patterns import split_tool
+from llmcontract.compiler.program import Term
+from llmcontract.compiler.scope import reads
+from llmcontract.runtime.machine import Column, Machine
+from llmcontract.runtime.memory import Writer
+
+Candidate = tuple[str, Condition | None, Column]  # an event, its `where`, and its moves
+
+
+class Route:
+    """All that happens on one source of observations: for tools, on one tool."""
+
+    __slots__ = (
+        "asks", "cells_read", "cells_written", "follows", "grows", "idle", "is_call", "keeps_args", "name",
+        "needs_turns", "on_error", "on_result", "reads_args", "reads_result", "reads_text", "reads_time", "server",
+        "source", "tool", "watches", "writers",
+    )  # fmt: skip
+    on_result: "Route"
+    on_error: "Route"
+
+    def __init__(
+        self,
+        source: str,
+        name: str,
+        watches: Iterable[tuple[Machine, tuple[Candidate, ...]]],
+        writers: Iterable[tuple[Writer, tuple[Condition, ...] | None]],
+        terms: Sequence[Term],
+    ) -> None:
+        self.source, self.name, self.is_call = source, name, source == "call"
+        self.server, self.tool = split_tool(name)
+        self.watches, self.writers = tuple(watches), tuple(writers)
+        self.cells_read, self.cells_written = cells_read(terms), {writer.update.cell for writer, _ in self.writers}
+        self.needs_turns = False  # whether turns that were left unread must be read first
+        needs = reads(terms)
+        self.idle = not self.watches and not self.writers
+        self.grows = bool(self.writers) or any(machine.key or machine.registers for machine, _ in self.watches)
+        self.asks = self.is_call and any(machine.rule.action == "ask" for machine, _ in self.watches)
+        self.reads_args = "args" in needs or (self.is_call and "fields" in needs) or self.asks
+        self.reads_result = not self.is_call and bool(needs & {"fields", "result"})
+        self.reads_text, self.reads_time = "text" in needs, "time" in needs
+        self.follows = self.keeps_args = False  # of a call: whether its result matters, and needs its arguments
+
+    def lead_to(self, on_result: "Route", on_error: "Route") -> None:
+        self.on_result, self.on_error = on_result, on_error
+        self.follows = not (on_result.idle and on_error.idle)
+        self.keeps_args = on_result.reads_args or on_error.reads_args
+        self.reads_args |= self.keeps_args
+        self.grows |= self.follows
+        self.idle &= not self.follows
