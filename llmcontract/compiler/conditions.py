@@ -308,7 +308,7 @@ def _matches(term: Term) -> Closure:
     def matches(scope: Scope) -> bool:
         text = scope.text if reads_text else checked(scope)
         if type(text) is str:
-            return found(text) or (not text.isascii() and found(regexes.well_formed(text)))
+            return found(text) if text.isascii() else regexes.matches_beyond_ascii(pattern.value, text)
         raise blame(term, Fault("expected a string"), [subject], [checked(scope)])
 
     return matches

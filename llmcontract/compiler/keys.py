@@ -28,7 +28,10 @@ def freeze(value: Any) -> Key:
         pass
     normal = _normal(value, limits.VALUE_DEPTH)
     try:
-        return _canonical(normal)
+        try:
+            return _canonical(normal)
+        except UnicodeEncodeError:  # half an emoji, as a cut message leaves
+            return json.dumps(normal, sort_keys=True, separators=(",", ":")).encode()
     except (TypeError, ValueError):
         raise Fault("this value cannot be a key: it has no JSON form") from None
 

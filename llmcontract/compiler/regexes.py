@@ -37,7 +37,22 @@ def well_formed_matcher(pattern: str) -> Callable[[str], bool]:
 
 def matcher(pattern: str) -> Callable[[str], bool]:
     found = well_formed_matcher(pattern)
-    return lambda text: found(text if text.isascii() else well_formed(text))
+    return lambda text: found(text) if text.isascii() else matches_beyond_ascii(pattern, text)
+
+
+def matches_beyond_ascii(pattern: str, text: str) -> bool:
+    """One curly quote makes `\\b` fifty times as slow, though it means what it does in ASCII unless a letter is not."""
+    text = well_formed(text)
+    if "\\b" in pattern and not well_formed_matcher(r"[\w--[:ascii:]]")(text):
+        pattern = _with_ascii_boundaries(pattern)
+    return well_formed_matcher(pattern)(text)
+
+
+@lru_cache(maxsize=512)
+def _with_ascii_boundaries(pattern: str) -> str:
+    if "\\b{" in pattern:
+        return pattern
+    return _CLASS_OR_ESCAPE.sub(lambda part: r"(?-u:\b)" if part[1] == "b" else part[0], pattern)
 
 
 @lru_cache(maxsize=512)

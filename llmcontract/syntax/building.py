@@ -207,6 +207,9 @@ class _Productions:
     user_act, assistant_act, wait_act, finish_act = _act("user"), _act("assistant"), _act("wait"), _act("finish")
     result_act, error_act = _act("result"), _act("error")
 
+    def callee(self, _span: Span, tool: Name) -> Name:
+        return tool._replace(text=self._unquote(tool)) if tool.text[-1] in "'\"" else tool
+
     def call_act(self, _span: Span, tool: Name, arguments: Expr | None) -> tree.Act:
         return tree.Act("call", arguments, tool)
 

@@ -423,6 +423,20 @@ def test_feedback_gives_no_remedy_that_cannot_work():
     assert [(violation.kind, violation.remedy) for violation in guard.call("b").violations] == [("error", "")]
 
 
+def test_half_an_emoji_can_be_a_key_and_be_approved():
+    guard = guard_of("protocol p per @args = at_most(1, A) else ask")
+    assert guard.call("a", {"text": "\ud83d"})
+    guard.approve(guard.call("a", {"text": "\ud83d"}).approval)
+    assert guard.call("a", {"text": "\ud83d"}).approved
+
+
+@pytest.mark.parametrize(
+    ("text", "found"), [("it’s yes…", True), ("’yesterday", False), ("éyes", False), ("é yes", True)]
+)
+def test_a_word_boundary_knows_letters_beyond_ascii(text, found):
+    assert bool(guard_of(r'require r on A = matches(text, r"\byes\b")').call("a", {"text": text})) is found
+
+
 def test_an_event_can_say_how_to_bring_it_about():
     rules = 'event Ready "warm the oven." = result heat where degrees > 200\nprotocol p = precedes(Ready, A)'
     assert guard_of(rules).call("a").feedback.endswith("To go on, warm the oven first.")

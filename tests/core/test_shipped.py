@@ -25,6 +25,7 @@ def test_its_tests_pass_and_break_every_rule(name):
     [
         ("call b breaks p call a call b", 0, "break 1 of 1 rules and take 2 of 3 transitions"),
         ("call a", 0, "p: never broken, 2 of 3 transitions not taken"),
+        ('call "a b" {} call "a" result 1 for "a b" call b', 0, "1 passed"),
         ("call b", 1, "this step breaks `p`"),
         ("call a breaks p", 1, "this step does not break `p`"),
         ("call b breaks p result 1", 1, "no open call"),
