@@ -1,6 +1,6 @@
 """How `llmcontract replay` scales with the number of conversations, and with a second job.
 
-    python benchmarks/scale.py [--rounds 3] [--contract tau-airline] [--format html] [--layout array]
+    python benchmarks/scale.py [--rounds 2] [--contract tau-airline] [--format html] [--layout array]
 
 Every figure is of a whole command, start-up included, on seeded made-up airline conversations. The variants take turns
 in each round, and each one's fastest run counts, since other load can only slow a run. Needs a Unix.
@@ -119,7 +119,7 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, list[Run]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--conversations", type=int, default=50_000, help="in the large log; the small has a tenth")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--contract", default="confirm-once")
     parser.add_argument("--format", default="jsonl")
     parser.add_argument("--layout", choices=("lines", "array"), default="lines")

@@ -155,7 +155,8 @@ def _draw(sampler: Sampler, conversations: Iterable[Conversation], output: str |
     drawn, seen = sampler.drawn, sampler.seen
     click.echo(
         f"Drew {drawn[True]:,} of {seen[True]:,} flagged and {drawn[False]:,} of {seen[False]:,} unflagged calls. "
-        "Fill in each `label` with violation or ok.",
+        "Fill in each `label` with violation or ok.\n"
+        "Where flags are rare, such a sample is fair to precision but overstates recall and false alarms.",
         err=True,
     )
 

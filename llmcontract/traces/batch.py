@@ -118,7 +118,9 @@ def _batches_of(file: str, finder: Finder) -> Iterator[Batch]:
                 if first and _detect(full, finder):
                     held = _whole_log(chain(full, [piece], pieces))
                     break
-                if not first and _is_junk(full, finder):
+                # Usually a batch has too few records to be junk, and then this process need not look inside.
+                records = piece.line - full[0].line if piece.is_lines else len(full)
+                if not first and records > MAX_BAD_RECORDS and _is_junk(full, finder):
                     raise LogError(f"line {full[0].line}: {_GAVE_UP}, so the rest of the file is skipped")
                 yield Batch(file, first, tuple(full), finder.forced)
                 first = False
@@ -174,8 +176,6 @@ def _layouts(pieces: Iterable[Piece], finder: Finder) -> Iterator[PartFormat | b
 
 
 def _is_junk(pieces: Sequence[Piece], finder: Finder) -> bool:
-    if sum(map(_count, pieces)) <= MAX_BAD_RECORDS:  # the usual case, in which nothing is parsed here
-        return False
     return len(list(takewhile(operator.not_, _layouts(pieces, finder)))) == MAX_BAD_RECORDS
 
 

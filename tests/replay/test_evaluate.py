@@ -174,6 +174,7 @@ SAVED = {
     "in another order, twice": lines([*reversed(rows()), *rows()]),
     "CSV": as_csv(rows()),
     "Excel's CSV": "\ufeff" + as_csv(rows(), ";").replace("message_index", "Message Index") + ";;;;;\r\n",
+    "a title above the columns": "sep=;\r\nMy labels, second pass\r\n\r\n" + as_csv(rows(), ";"),
     "tabs": as_csv(rows(), "\t"),
 }
 

@@ -21,6 +21,8 @@ USUAL_VIOLATIONS = frozenset(("violation", "mismatch", "implicit", "none"))
 USUAL_PASSES = frozenset(("ok", "explicit"))
 
 _BLANK = re.compile(r"\s*")
+_HEADER = re.compile(r'^(?:.*[,;\t])?[ "]*+label[ "]*+(?:[,;\t\r]|$)', re.IGNORECASE | re.MULTILINE)
+_HEADER_WITHIN = 10_000  # characters
 
 
 class LabelError(Error):
@@ -130,7 +132,10 @@ def _json_records(text: str, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _csv_records(text: str, path: str) -> Iterator[tuple[str, Any]]:
-    # Spreadsheets write `;` wherever the decimal mark is a comma.
+    # Spreadsheets write `;` wherever the decimal mark is a comma, and some put a title above the columns' names.
+    header = _HEADER.search(text, 0, _HEADER_WITHIN)
+    if header:
+        text = "\n" * text.count("\n", 0, header.start()) + text[header.start() :]
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows = (row for row in reader if any(cell.strip() for cell in row))

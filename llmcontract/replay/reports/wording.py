@@ -104,6 +104,7 @@ def excerpt(outcome: Outcome, most: int, before: int = _BEFORE, after: int = _AF
         turn = next((at for at in reversed(range(position)) if observations[at].source == "user"), None)
         if turn is not None:
             shown.update((turn, turn - 1) if turn and observations[turn - 1].source == "assistant" else (turn,))
+    shown.update([position + 1 for position in (-1, *shown) if position + 2 in shown])  # a gap of one saves nothing
     previous = -1
     for position in sorted(shown):
         seen = observations[position] if position < len(observations) else None
@@ -137,10 +138,8 @@ def reward_sentence(totals: Totals) -> str | None:
     if not totals.all.scored or totals.comparing:
         return None
     passed, failed = totals.all.broke_among(True), totals.all.broke_among(False)
-    return (
-        f"Passed the benchmark, broke the procedure: {passed.hits:,} of {passed.total:,} that passed. "
-        f"Of {failed.total:,} that failed, {failed.hits:,} broke it."
-    )
+    sentence = f"Passed the benchmark, broke the procedure: {passed.hits:,} of {passed.total:,} that passed."
+    return f"{sentence} Of {failed.total:,} that failed, {failed.hits:,} broke it." if failed.total else sentence
 
 
 def caveats(totals: Totals) -> list[str]:
