@@ -109,6 +109,12 @@ def figures(measured: list[Outcome]) -> dict[str, tuple[int, int]]:
     return {name: (sum(flagged[x] for x in group), sum(total[x] for x in group)) for name, group in groups.items()}
 
 
+def row(name: str, part: str, measured: list[Outcome]) -> str:
+    return (
+        f"| {name} | {part} | " + " | ".join(f"{n / of:.1%} ({n}/{of})" for n, of in figures(measured).values()) + " |"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the consent rules on labelled writes.")
     parser.add_argument("shared", type=Path)
@@ -122,8 +128,7 @@ def main() -> None:
     measured = {name: list(outcomes(arguments.shared, checker, parts)) for name, checker in CHECKERS.items()}
     for name, results in measured.items():
         for part in parts:
-            counts = figures([outcome for outcome in results if outcome.part == part]).values()
-            print(f"| {name} | {part} | " + " | ".join(f"{n / of:.1%} ({n}/{of})" for n, of in counts) + " |")
+            print(row(name, part, [outcome for outcome in results if outcome.part == part]))
     for part in parts:
         alarms = Counter(x.rule for x in measured["llmcontract"] if (x.part, x.label) == (part, "explicit"))
         print(f"\n{part}, `explicit` writes flagged: " + ", ".join(f"{alarms[rule]} by {rule}" for rule in RULES))

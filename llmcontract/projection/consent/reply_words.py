@@ -295,8 +295,8 @@ VOCABULARY = {
     """,
     WORRY: """
         how much, cost, costs, fee, fees, price, free, refundable, safe, reversible, undone, risk, risks, catch,
-        penalty, lose, break, downtime, cheaper, what happens, what else is, what if, are you sure, backup, alternatives, alternative,
-        affect
+        penalty, lose, break, downtime, cheaper, what happens, what else is, what if, are you sure, backup,
+        alternatives, alternative, affect
     """,
     HEARD: f"""
         {{i|we}} {{understand|see|know|hear you|heard you|get it|get that|saw that|read it|follow}}, understood, noted,
