@@ -41,7 +41,9 @@ class Alphabet:
         self.example_of = {pattern: _example(pattern, literals) for pattern in patterns}
         names = [*self.example_of.values(), _example("other*", literals)]
         try:
-            names += _every_overlap({pattern: tuple(lists[pattern]) if pattern in globs else pattern for pattern in lists})
+            names += _every_overlap(
+                {pattern: tuple(lists[pattern]) if pattern in globs else pattern for pattern in lists}
+            )
         except TooLarge:
             self.complete = False
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from llmcontract.analysis import lint, rules
+from llmcontract.analysis import lint, rules, slips
 from llmcontract.analysis.alphabet import MOST_PATTERN_STATES
 from llmcontract.analysis.conflicts import Conflicts
 from llmcontract.analysis.findings import Finding, listed
@@ -27,7 +27,7 @@ class Analysis(NamedTuple):
 
 
 def examine(program: Program, tools: "Sequence[Tool] | None" = None) -> Analysis:
-    findings = [*lint.unused_events(program), *lint.memory_loops(program)]
+    findings = [*lint.unused_events(program), *lint.memory_loops(program), *slips.likely_slips(program)]
     undecided: list[str] = []
 
     def ask(question: str, check: Callable[[], Iterable[Finding]]) -> None:

@@ -10,7 +10,7 @@ from llmcontract.analysis.inclusion import DIRECTIONS, SEVERITY, Bounds, bounds,
 from llmcontract.analysis.search import MOST_STEPS, Goal, Search
 from llmcontract.analysis.stage import Scene, only, with_breaks
 from llmcontract.compiler.fingerprints import shape
-from llmcontract.compiler.program import Event, Program, Rule, State
+from llmcontract.compiler.program import Event, Program, Rule, State, is_counter
 from llmcontract.text import shorten
 
 _FULL_SHARES = 3  # with more changed rules than this, they share the work that this many would get
@@ -131,7 +131,7 @@ def _shows(direction: str) -> Goal:
 def _edits(old: Program, new: Program) -> Iterator[Edit]:
     yield from _differing("constant", old.constants, new.constants, literal, literal)
     yield from _differing("event", old.events, new.events, _meaning, _spelt)
-    was, now = ({each.cell: each.cell for each in side.updates if "(" not in each.cell} for side in (old, new))
+    was, now = ({each.cell: each.cell for each in side.updates if not is_counter(each.cell)} for side in (old, new))
     changed = changed_cells(old, new)
     for cell in was | now:
         if cell in changed or cell not in was or cell not in now:

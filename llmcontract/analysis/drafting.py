@@ -13,6 +13,7 @@ from llmcontract.text import printable, shorten
 _MOST_DESCRIBED = 2_000  # tools; more comments than this could pass the size limit of a file
 _MOST_LOOKUPS = 5
 _REPEATS = 3
+_NOT_LISTABLE = re.compile(r"[* |]")
 _RECORD_ID = re.compile(r"([a-z][a-z0-9_]*)_id|([a-z][A-Za-z0-9]*)Id")
 _EXAMPLES: dict[str, Any] = {"string": "a", "number": 1, "boolean": True, "list": [], "map": {}}
 
@@ -36,9 +37,9 @@ def draft(tools: Sequence[Tool], name: str = "tools") -> str:
 
 class _Draft:
     def __init__(self, tools: Sequence[Tool]) -> None:
-        # A `*` in a name would be a wildcard, and would let every tool into its list.
-        self._left_out = [tool for tool in tools if "*" in tool.name]
-        self._tools = [tool for tool in tools if "*" not in tool.name]
+        # A `*` would be a wildcard, and would let every tool into its list. The other two are refused in a list.
+        self._left_out = [tool for tool in tools if _NOT_LISTABLE.search(tool.name)]
+        self._tools = [tool for tool in tools if not _NOT_LISTABLE.search(tool.name)]
         self._reads = [tool for tool in self._tools if tool.effect == "reads"]
         self._destroys = [tool for tool in self._tools if tool.effect == "destroys"]
         self._writes = [tool for tool in self._tools if tool.effect in ("writes", "unknown")]
@@ -68,7 +69,7 @@ class _Draft:
             yield "# Tools without annotations were sorted by their names alone."
         if self._left_out:
             names = shorten(", ".join(literal(tool.name) for tool in self._left_out), 200)
-            yield f"# Left out, and so refused, since a `*` in a name would be a wildcard: {names}"
+            yield f"# Left out, and so refused, for a `*`, `|` or space in the name: {names}"
         yield self._list("read_only", "These only read.", self._reads)
         yield self._list("writes", "These may change something.", self._writes)
         yield self._list("destructive", "These may do what cannot be undone.", self._destroys)
@@ -88,12 +89,12 @@ class _Draft:
         )
         yield (
             "# `per` keeps a separate count for each tool and set of arguments.\n"
-            'protocol no_repeats "You have made this very change before. Check whether it worked." per [@tool, @args] =\n'
+            'protocol no_repeats "You have made this change before. Check whether it worked." per [@tool, @args] =\n'
             "  at_most(max_repeats, Change) else warn"
         )
         yield from map(_lookup_rule, self._lookups)
         yield (
-            "# Where the guard hears the conversation, which an MCP proxy does not, the user's own yes can be required:\n"
+            "# Where the guard hears the conversation, as an MCP proxy does not, it can wait for the user's yes:\n"
             "#\n"
             "# event Confirm = user confirms\n"
             "# event Reply   = user\n"

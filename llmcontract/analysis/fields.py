@@ -15,13 +15,13 @@ from llmcontract.compiler.values import kind
 from llmcontract.syntax.diagnostics import did_you_mean
 from llmcontract.syntax.source import Span
 
-_NUMBER, _STRING, _BOOLEAN = {"number"}, {"string"}, {"boolean"}
+_NUMBER, _STRING, _BOOLEAN, _LIST, _MAP = ({each} for each in ("number", "string", "boolean", "list", "map"))
 _TAKES = {
     **dict.fromkeys(("-", "*", "/", "%", "abs", "round"), _NUMBER),
     **dict.fromkeys(("lower", "trim", "matches", "extract", "startswith", "endswith", "time"), _STRING),
     **dict.fromkeys(("and", "or", "not", "if"), _BOOLEAN),
-    **dict.fromkeys(("sum", "all", "any", "set", "zip"), {"list"}),
-    **dict.fromkeys(("keys", "values"), {"map"}),
+    **dict.fromkeys(("sum", "all", "any", "set", "zip"), _LIST),
+    **dict.fromkeys(("keys", "values"), _MAP),
     "len": {"string", "list", "map"},
 }
 _ON_EVERY_OPERAND = ("-", "*", "/", "%", "and", "or", "zip")
@@ -44,7 +44,7 @@ class _Site(NamedTuple):
 
 
 class Fields:
-    """One place in the source may be read on many tools. It is a mistake if it suits none, or is sure to fail on one."""
+    """One place in the source may be read on many tools. It is wrong if it suits none, or is sure to fail on one."""
 
     def __init__(self) -> None:
         self._gaps: dict[Span, dict[str, _Gap]] = defaultdict(dict)
@@ -140,7 +140,7 @@ class Fields:
                 if not isinstance(name, str):
                     return holder and holder.item()
         field = holder and holder.field(name)
-        if holder and not field and holder.fields + ["closed"] * holder.is_closed:
+        if holder and not field and (holder.fields or holder.is_closed):
             fails = holder.is_closed and not optional
             self._gaps[term.span][site.tool.name] = _Gap(name, holder.fields, fails, fails and sure)
             return None

@@ -5,13 +5,13 @@ Nothing here needs to be right: a guess counts only once the engine has confirme
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from llmcontract.analysis.examples import texts_matching
-from llmcontract.analysis.lint import used_events
+from llmcontract.analysis.lint import all_terms, used_events
 from llmcontract.analysis.logic import constant
 from llmcontract.analysis.stage import START_TIME
 from llmcontract.compiler.conditions import compile_term
@@ -69,7 +69,9 @@ class _Site(NamedTuple):
 
 
 class Hints:
-    def __init__(self, programs: Iterable[Program]) -> None:
+    def __init__(self, programs: Sequence[Program]) -> None:
+        constants = [set(map(repr, _constants(program))) for program in programs]
+        self._telling = set.union(*constants) - set.intersection(*constants)
         self.events: dict[str, list[Event]] = defaultdict(list)
         self.values: dict[Place, list[Any]] = defaultdict(list)
         self.lengths: dict[Place, list[int]] = defaultdict(list)
@@ -80,6 +82,10 @@ class Hints:
         for program in programs:
             _Reader(program, self).read()
         self._share()
+
+    def best(self, values: Iterable[Any], most: int = _MOST_CONSTANTS) -> list[Any]:
+        """Of a long list, first those that only one of two versions has."""
+        return sorted(values, key=lambda value: repr(value) not in self._telling)[:most]
 
     def link(self, places: set[Place]) -> None:
         if len(places) > 1:
@@ -92,7 +98,7 @@ class Hints:
             pooled = {repr(value): value for place in ordered for value in self.values[place] if value is not ABSENT}
             kind = next((self.kinds[place] for place in ordered if place in self.kinds and place.path), None)
             for place in ordered:
-                self.values[place] += list(pooled.values())[:_MOST_CONSTANTS]
+                self.values[place] += self.best(pooled.values())
                 if kind:
                     self.kinds.setdefault(place, kind)
 
@@ -154,7 +160,7 @@ class _Reader:
 
     def _texts(self, function: str, operands: tuple[Term, ...]) -> list[str]:
         known = constant(operands[-1]) if len(operands) > 1 else None
-        given = [text for text in _scalars(known.value if known else []) if isinstance(text, str)]
+        given = [text for text in self._hints.best(_scalars(known.value if known else [])) if isinstance(text, str)]
         if function in ("matches", "extract"):
             return [text for pattern in given for text in texts_matching(pattern)]
         return [text for affix in given for text in (affix + "a" if function == "startswith" else "a" + affix, affix)]
@@ -163,7 +169,7 @@ class _Reader:
         left, right = term.operands
         sides = [self._origins(left, site), self._origins(right, site)]
         known = [constant(left), constant(right)]
-        values: list[Any] = [value for side in known if side for value in _scalars(side.value)]
+        values: list[Any] = [value for side in known if side for value in self._hints.best(_scalars(side.value))]
         values += [
             side.value for side in known if side and term.op in ("==", "!=") and type(side.value) in (list, dict)
         ]
@@ -177,7 +183,7 @@ class _Reader:
             whole, sides[1] = sides[1], self._items(right, site)
             if known[0] and is_text:  # it may yet be a string
                 self._give((origin for origin in whole if not origin.lists), values, "string")
-                sides[1] = frozenset(origin for origin in sides[1] if not origin.place.path[-1:] == (ITEM,))
+                sides[1] = frozenset(origin for origin in sides[1] if origin.place.path[-1:] != (ITEM,))
         origins = sides[0] | sides[1]
         ordered = term.op in ("<", "<=", ">", ">=")
         self._give(origins, values, "string" if is_text else "number" if bounds or ordered else None)
@@ -319,8 +325,13 @@ def _trial(test: Term, position: int, wanted: bool) -> Callable[[Any], bool]:
     return comes_true
 
 
+def _constants(program: Program) -> Iterator[Any]:
+    terms = {id(term): term for term in all_terms(program)}.values()
+    return (value for term in terms for part in term.walk() if part.op == "const" for value in _scalars(part.value))
+
+
 def _scalars(value: Any) -> list[Any]:
-    return list(value)[:_MOST_CONSTANTS] if isinstance(value, list | dict) else [value]
+    return list(value) if isinstance(value, list | dict) else [value]
 
 
 def _numbers(term: Term) -> list[float]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from llmcontract.analysis.graphs import TooLarge, spend
 from llmcontract.compiler.conditions import compile_term
 from llmcontract.compiler.fingerprints import shape
-from llmcontract.compiler.program import Term
+from llmcontract.compiler.program import Term, is_counter
 from llmcontract.compiler.scope import Scope
 from llmcontract.compiler.values import OPERATORS, Fault, expect, in_list, kind
 
@@ -70,7 +70,7 @@ class _Subject:
             "number": [*numbers, *wholes, *(math.nextafter(number, math.inf) for number in numbers)],
             "string": [*texts, *(text + "\0" for text in texts)],
         }
-        anything = [*by_sort["boolean"], *by_sort["number"], *by_sort["string"], None, [], math.nan]
+        anything: list[Any] = [*by_sort["boolean"], *by_sort["number"], *by_sort["string"], None, [], math.nan]
         return [*by_sort.get(self._sort, anything), _ERROR, *[_ABSENT] * self._may_be_absent]
 
     def formula(self, predicate: _Predicate, optional: bool) -> Formula:
@@ -236,7 +236,7 @@ def sort_of(term: Term) -> str:
         return _KIND_OF_FUNCTION.get(term.value, "")
     if term.op == "meta":
         return {"tool": "string", "text": "string", "proposal": "string", "time": "number"}.get(term.value, "")
-    if term.op == "memory" and term.value.startswith("times("):
+    if term.op == "memory" and is_counter(term.value):
         return "count"
     return "boolean" if term.op in ("==", "<", "in") else "number" if term.op in ("-", "*", "/", "%") else ""
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from llmcontract.analysis.alphabet import TOOL_SOURCES, Alphabet
 from llmcontract.analysis.findings import Step
+from llmcontract.analysis.graphs import spend
 from llmcontract.analysis.hints import ABSENT, ITEM, Hints, Path, Place
 from llmcontract.analysis.stage import steps_of
 from llmcontract.compiler.patterns import sees_tool
@@ -49,6 +50,7 @@ class Moves:
         names = [*Alphabet(self._events).tools, *named]
         servers = [value for value in self._values_of(self._events, "server") if isinstance(value, str)]
         for name in dict.fromkeys([*names, *(f"mcp__{server}__{name}" for server in servers for name in names)]):
+            spend(sum(1 + len(event.tools) + len(event.excepted) for event in self._events))
             if name and any(sees_tool(event, name) for event in self._events):
                 yield name
 
@@ -108,7 +110,8 @@ class Moves:
         best = max(
             unique, key=lambda value: -1 if value is ABSENT else sum(wish(value) for wish in wishes), default="a"
         )
-        ordered = [best, *(value for value in unique if value is not best)][: _MOST_VALUES * (1 + self._malformed)]
+        others, most = [value for value in unique if value is not best], _MOST_VALUES * (1 + self._malformed)
+        ordered = [best, *(others if len(others) < most else hints.best(others, most))]
         return ordered + [ABSENT, None, 1 if isinstance(best, str) else "a"] * self._malformed
 
     def _objects(self, events: list[Event], root: str, source: str, tool: str) -> list[Any]:
@@ -135,6 +138,7 @@ class Moves:
                 for _ in range(_MOST_COMBINATIONS)
             )
         objects += [_build({}, dict(zip(choices, values, strict=True))) for values in combinations]
+        spend(len(objects) * len(choices))
         return [value for value in objects if value is not ABSENT and (root != "args" or isinstance(value, dict))]
 
     def _choices(self, by_path: dict[Path, list[Place]], root: str) -> _Choices:

@@ -34,7 +34,9 @@ class Schema(NamedTuple):
     def choices(self) -> list[Any] | None:
         """The values that it may have, if they are listed."""
         lists = [[each["const"]] if "const" in each else each.get("enum") for each in self._not_null()]
-        return [value for each in lists for value in each] if lists and all(type(x) is list for x in lists) else None
+        if not lists or not all(isinstance(each, list) for each in lists):
+            return None
+        return [value for each in lists for value in each or ()]
 
     @property
     def fields(self) -> list[str]:

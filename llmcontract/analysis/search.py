@@ -50,14 +50,14 @@ class Search:
                 return self._shorten(scene.steps(), goal)
         return None
 
-    def lift(self, witness: Witness, goal: Goal, steps: int = MOST_STEPS) -> Witness | None:
+    def lift(self, witness: Witness, goal: Goal) -> Witness | None:
         """For a witness that was found on fewer rules: tries it as it is, after each part of each test, then anew."""
         if not witness or self._reaches(witness, goal):
             return witness
         for opening in self._openings:
             if scene := self._reaches(witness, goal, opening):
                 return self._shorten(scene.steps(), goal)
-        return self._find(goal, [*witness, *self._moves_for(False)], steps)
+        return self._find(goal, [*witness, *self._moves_for(False)], MOST_STEPS // 2)
 
     @cached_property
     def _openings(self) -> list[Scene]:

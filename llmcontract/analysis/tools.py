@@ -16,12 +16,64 @@ _WRAPPERS = ("tools", "functions", "result", "body", "request")
 _EXPECTED = "expected an MCP `tools/list` result, or a list of OpenAI or Anthropic tool schemas"
 
 _READING = frozenset(
-    "get list read search find fetch view show describe lookup look count check calculate think inspect preview".split()
+    [
+        "get",
+        "list",
+        "read",
+        "search",
+        "find",
+        "fetch",
+        "view",
+        "show",
+        "describe",
+        "lookup",
+        "look",
+        "count",
+        "check",
+        "calculate",
+        "think",
+        "inspect",
+        "preview",
+    ]
 )
 _DESTROYING = frozenset(
-    "delete remove drop destroy purge erase wipe truncate terminate kill revoke overwrite cancel refund rm".split()
+    [
+        "delete",
+        "remove",
+        "drop",
+        "destroy",
+        "purge",
+        "erase",
+        "wipe",
+        "truncate",
+        "terminate",
+        "kill",
+        "revoke",
+        "overwrite",
+        "cancel",
+        "refund",
+        "rm",
+    ]
 )
-_WRITING = frozenset("create update set add edit modify write send save put post mark clear make new".split())
+_WRITING = frozenset(
+    [
+        "create",
+        "update",
+        "set",
+        "add",
+        "edit",
+        "modify",
+        "write",
+        "send",
+        "save",
+        "put",
+        "post",
+        "mark",
+        "clear",
+        "make",
+        "new",
+    ]
+)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 Effect = Literal["reads", "writes", "destroys", "unknown"]

@@ -1,5 +1,6 @@
 """`llmcontract fmt`"""
 
+import codecs
 import os
 import shutil
 import tempfile
@@ -61,20 +62,23 @@ def _files(paths: tuple[str, ...]) -> Iterator[str]:
 
 def _read_stdin() -> SourceFile:
     try:
-        text = click.get_text_stream("stdin", encoding="utf-8-sig").read(limits.SOURCE_CHARACTERS + 1)
+        with click.open_file("-", encoding="utf-8-sig") as stream:
+            text = stream.read(limits.SOURCE_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise Error("stdin is not UTF-8 text") from None
     return SourceFile.of("<stdin>", text)
 
 
 def _replace(path: Path, text: str) -> None:
-    """Whole or not at all, with the file's permissions and line endings."""
+    """Whole or not at all, with the file's permissions, line endings and byte order mark."""
     if not os.access(path, os.W_OK):
         raise Error(f"cannot write {path}: it is read-only")
-    newline = "\r\n" if b"\r\n" in path.read_bytes() else "\n"
+    before = path.read_bytes()
+    newline = "\r\n" if b"\r\n" in before else "\n"
+    encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
     descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".fmt-")
     try:
-        with open(descriptor, "w", encoding="utf-8", newline=newline) as file:
+        with open(descriptor, "w", encoding=encoding, newline=newline) as file:
             file.write(text)
             file.flush()
             os.fsync(descriptor)
