@@ -1,29 +1,20 @@
 """Terms to closures. A closure gives a value or raises a Fault whose message names what could not be evaluated."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from llmcontract import limits
-from llmcontract.compiler import regexes
-from llmcontract.compiler.access import ACCESSORS, Closure, blame, entry, readable
-from llmcontract.compiler.functions import FUNCTIONS
+from llmcontract.compiler.access import ACCESSORS, Closure, blame
 from llmcontract.compiler.keys import freeze, thaw
+from llmcontract.compiler.operations import applying, compile_operation, out_of_fuel
 from llmcontract.compiler.program import Term
-from llmcontract.compiler.scope import ASTRAY, Scope, TextReader
-from llmcontract.compiler.values import OPERATORS, Fault, Mentions, add, expect, in_list, kind
-from llmcontract.errors import Error
+from llmcontract.compiler.scope import Scope
+from llmcontract.compiler.values import Fault, expect
 
 Condition = Callable[[Scope], bool]
 Loops = Callable[[Scope], Iterator[None]]
 
 _BOOLEAN_OPS = {"and", "or", "not", "in", "==", "!=", "<", "<=", ">", ">="}
 _BOOLEAN_FUNCTIONS = {"has", "all", "any", "matches", "mentions", "startswith", "endswith"}
-_NATIVE_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-}  # fmt: skip
-_SEARCHED_PER_STEP = 8  # or a search inside a loop could take quadratic time
-_ITEMS_PER_STEP = 100  # joining strings and lists costs fuel too, or a loop could fill the machine's memory
 
 
 def compile_term(term: Term, optional: bool = False) -> Closure:
@@ -46,9 +37,9 @@ def _compile(term: Term, optional: bool) -> Closure:
         return ACCESSORS[term.op](term, optional, compile_term)
     if term.op in ("??", "if"):
         return (_default if term.op == "??" else _conditional)(term, optional)
-    if term.op == "call":
-        return _SPECIAL_FUNCTIONS.get(term.value, _function)(term)
-    return _BUILDERS.get(term.op, _operator)(term)
+    if term.op == "call" and term.value in ("all", "any"):
+        return _quantifier(term)
+    return _BUILDERS[term.op](term) if term.op in _BUILDERS else compile_operation(term, compile_term)
 
 
 def compile_condition(term: Term) -> Condition:
@@ -99,14 +90,10 @@ def _items(term: Term) -> Callable[[Scope], list[Any]]:
                 raise blame(term, Fault("expected a list or a map to loop over"), [term], [found])
         scope.fuel -= len(found)
         if scope.fuel < 0:
-            raise _out_of_fuel(term)
+            raise out_of_fuel(term)
         return found
 
     return items
-
-
-def _out_of_fuel(term: Term) -> Fault:
-    return Fault(f"`{term.text}` takes this event past the limit of {limits.LOOP_STEPS:,} loop steps")
 
 
 def _const(term: Term) -> Closure:
@@ -126,7 +113,7 @@ def _list(term: Term) -> Closure:
 
 
 def _map(term: Term) -> Closure:
-    return _applying(term, lambda *parts: dict(zip(map(freeze, parts[::2]), parts[1::2], strict=True)))
+    return applying(term, compile_term, lambda *parts: dict(zip(map(freeze, parts[::2]), parts[1::2], strict=True)))
 
 
 def _each(term: Term) -> Closure:
@@ -189,166 +176,14 @@ def _default(term: Term, optional: bool) -> Closure:
     return default
 
 
-def _applying(term: Term, run: Callable[..., Any]) -> Closure:
-    """Evaluates the operands, and gives their values to `run`."""
-    operands = [compile_term(operand) for operand in term.operands]
-    if len(operands) == 1:
-        (only,) = operands
-
-        def apply_one(scope: Scope) -> Any:
-            value = only(scope)
-            try:
-                return run(value)
-            except Fault as fault:
-                raise blame(term, fault, term.operands, [value]) from None
-
-        return apply_one
-    if len(operands) == 2:
-        left, right = operands
-
-        def apply_two(scope: Scope) -> Any:
-            first, second = left(scope), right(scope)
-            try:
-                return run(first, second)
-            except Fault as fault:
-                raise blame(term, fault, term.operands, [first, second]) from None
-
-        return apply_two
-
-    def apply(scope: Scope) -> Any:
-        values = [operand(scope) for operand in operands]
-        try:
-            return run(*values)
-        except Fault as fault:
-            raise blame(term, fault, term.operands, values) from None
-
-    return apply
-
-
-def _operator(term: Term) -> Closure:
-    run = OPERATORS[term.op]
-    if term.op == "+":
-        return _add(term)
-    if term.op not in _NATIVE_COMPARISONS:
-        return _applying(term, run)
-    left, right, native = *map(compile_term, term.operands), _NATIVE_COMPARISONS[term.op]
-
-    def compare(scope: Scope) -> Any:
-        first, second = left(scope), right(scope)
-        shared = type(first)
-        if shared is type(second) and (shared is str or shared is int):
-            return native(first, second)
-        try:
-            return run(first, second)
-        except Fault as fault:
-            raise blame(term, fault, term.operands, [first, second]) from None
-
-    return compare
-
-
-def _add(term: Term) -> Closure:
-    left, right = map(compile_term, term.operands)
-
-    def plus(scope: Scope) -> Any:
-        first, second = left(scope), right(scope)
-        shared = type(first)
-        if shared is type(second) and (shared is str or shared is list):
-            total = first + second
-        else:
-            try:
-                total = add(first, second)
-            except Fault as fault:
-                raise blame(term, fault, term.operands, [first, second]) from None
-            if not isinstance(total, list):
-                return total
-        scope.fuel -= len(total) // _ITEMS_PER_STEP
-        if scope.fuel < 0:
-            raise _out_of_fuel(term)
-        return total
-
-    return plus
-
-
-def _in(term: Term) -> Closure:
-    sought, collection = compile_term(term.operands[0]), readable(term.operands[1], False, compile_term)
-
-    def contains(scope: Scope) -> bool:
-        item, items = sought(scope), collection(scope)
-        try:
-            if type(items) is list:
-                scope.fuel -= len(items) // _SEARCHED_PER_STEP
-                if scope.fuel < 0:
-                    raise _out_of_fuel(term)
-                return in_list(item, items)
-            if type(items) is dict:
-                key = freeze(item)
-                return entry(items, key) is not None or key in items
-            if type(items) is Mentions:
-                return _is_mentioned(scope.reader, items, item)
-            return expect(item, "string") in expect(items, "string", "list", "map")
-        except Fault as fault:
-            raise blame(term, fault, term.operands, [item, items]) from None
-
-    return contains
-
-
-def _function(term: Term) -> Closure:
-    run = FUNCTIONS[term.value].run
-    assert run is not None
-    return _applying(term, run)
-
-
-def _matches(term: Term) -> Closure:
-    subject, pattern = term.operands
-    if pattern.op != "const":
-        return _function(term)
-    checked, found = compile_term(subject), regexes.well_formed_matcher(pattern.value)
-    reads_text = (subject.op, subject.value) == ("meta", "text")
-
-    def matches(scope: Scope) -> bool:
-        text = scope.text if reads_text else checked(scope)
-        if type(text) is str:
-            return found(text) if text.isascii() else regexes.matches_beyond_ascii(pattern.value, text)
-        raise blame(term, Fault("expected a string"), [subject], [checked(scope)])
-
-    return matches
-
-
-def _len(term: Term) -> Closure:
-    if term.operands[0].op != "table":
-        return _function(term)
-    table = readable(term.operands[0], False, compile_term)
-
-    def size(scope: Scope) -> int:
-        entries = table(scope)
-        if ASTRAY in entries:
-            raise entries[ASTRAY].again()
-        return len(entries)
-
-    return size
-
-
-def _has(term: Term) -> Closure:
-    find = readable(term.operands[0], True, compile_term)
-
-    def has(scope: Scope) -> bool:
-        value = find(scope)
-        if type(value) is float or isinstance(value, Fault):
-            try:
-                kind(value)
-            except Fault as fault:
-                raise blame(term, fault, term.operands, [value]) from None
-        return value is not None
-
-    return has
-
-
 def _quantifier(term: Term) -> Closure:
     decisive = term.value == "any"
     pick = any if decisive else all
     (argument,) = term.operands
     if argument.op != "each":
-        return _applying(term, lambda items: pick(expect(item, "boolean") for item in expect(items, "list")))
+        return applying(
+            term, compile_term, lambda items: pick(expect(item, "boolean") for item in expect(items, "list"))
+        )
     holds = compile_condition(argument.operands[0])
     if len(argument.operands) > 2:
         loops = compile_loops(argument.operands[1:])
@@ -365,49 +200,7 @@ def _quantifier(term: Term) -> Closure:
     return quantify
 
 
-def _is_mentioned(reader: TextReader, where: Any, value: Any) -> bool:
-    if type(value) is not str:
-        expect(value, "string", "number")
-    if type(where) is str:
-        try:
-            return reader.mentions(where, value)
-        except Error as too_long:
-            raise Fault(str(too_long)) from None
-    if type(expect(where, "string", "list")) is not Mentions:
-        where = [expect(item, "string", "number") for item in where]
-    return reader.among(where, value)
-
-
-def _mentions(term: Term) -> Closure:
-    text, sought = (compile_term(operand) for operand in term.operands)
-
-    def mentions(scope: Scope) -> bool:
-        where, value = text(scope), sought(scope)
-        try:
-            return _is_mentioned(scope.reader, where, value)
-        except Fault as fault:
-            raise blame(term, fault, term.operands, [where, value]) from None
-
-    return mentions
-
-
-def _mentioned(term: Term) -> Closure:
-    text = _applying(term, lambda value: expect(value, "string"))
-
-    def mentioned(scope: Scope) -> Mentions:
-        try:
-            return Mentions(scope.reader.mentioned(text(scope)))
-        except Error as too_long:
-            raise blame(term, Fault(str(too_long)), [], []) from None
-
-    return mentioned
-
-
 _BUILDERS: dict[str, Callable[[Term], Closure]] = {
     "const": _const, "list": _list, "map": _map, "each": _each,
-    "and": _connective, "or": _connective, "not": _not, "in": _in,
-}  # fmt: skip
-_SPECIAL_FUNCTIONS: dict[str, Callable[[Term], Closure]] = {
-    "has": _has, "all": _quantifier, "any": _quantifier, "len": _len,
-    "matches": _matches, "mentions": _mentions, "mentioned": _mentioned,
+    "and": _connective, "or": _connective, "not": _not,
 }  # fmt: skip

@@ -1,0 +1,235 @@
+"""Closures that compute: operators and functions, which evaluate all their operands and blame a fault on them."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llmcontract import limits
+from llmcontract.compiler import regexes
+from llmcontract.compiler.access import Closure, Compile, blame, entry, readable
+from llmcontract.compiler.functions import FUNCTIONS
+from llmcontract.compiler.keys import freeze
+from llmcontract.compiler.program import Term
+from llmcontract.compiler.scope import ASTRAY, Scope, TextReader
+from llmcontract.compiler.values import OPERATORS, Fault, Mentions, add, expect, in_list, kind
+from llmcontract.errors import Error
+
+_NATIVE_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+_SEARCHED_PER_STEP = 8  # or a search inside a loop could take quadratic time
+_ITEMS_PER_STEP = 100  # joining strings and lists costs fuel too, or a loop could fill the machine's memory
+
+
+def compile_operation(term: Term, compile_term: Compile) -> Closure:
+    if term.op == "call":
+        return _SPECIAL_FUNCTIONS.get(term.value, _function)(term, compile_term)
+    return (_in if term.op == "in" else _operator)(term, compile_term)
+
+
+def _constant(term: Term) -> Any:
+    """Most second operands are literals, which need no call to evaluate."""
+    return term.value if term.op == "const" else None
+
+
+def out_of_fuel(term: Term) -> Fault:
+    return Fault(f"`{term.text}` takes this event past the limit of {limits.LOOP_STEPS:,} loop steps")
+
+
+def applying(term: Term, compile_term: Compile, run: Callable[..., Any]) -> Closure:
+    """Evaluates the operands, and gives their values to `run`."""
+    operands = [compile_term(operand, False) for operand in term.operands]
+    if len(operands) == 1:
+        (only,) = operands
+
+        def apply_one(scope: Scope) -> Any:
+            value = only(scope)
+            try:
+                return run(value)
+            except Fault as fault:
+                raise blame(term, fault, term.operands, [value]) from None
+
+        return apply_one
+    if len(operands) == 2:
+        left, right = operands
+        constant = _constant(term.operands[1])
+
+        def apply_two(scope: Scope) -> Any:
+            first, second = left(scope), right(scope) if constant is None else constant
+            try:
+                return run(first, second)
+            except Fault as fault:
+                raise blame(term, fault, term.operands, [first, second]) from None
+
+        return apply_two
+
+    def apply(scope: Scope) -> Any:
+        values = [operand(scope) for operand in operands]
+        try:
+            return run(*values)
+        except Fault as fault:
+            raise blame(term, fault, term.operands, values) from None
+
+    return apply
+
+
+def _operator(term: Term, compile_term: Compile) -> Closure:
+    run = OPERATORS[term.op]
+    if term.op == "+":
+        return _add(term, compile_term)
+    if term.op not in _NATIVE_COMPARISONS:
+        return applying(term, compile_term, run)
+    left, right = (compile_term(operand, False) for operand in term.operands)
+    native, constant = _NATIVE_COMPARISONS[term.op], _constant(term.operands[1])
+
+    def compare(scope: Scope) -> Any:
+        first, second = left(scope), right(scope) if constant is None else constant
+        shared = type(first)
+        if shared is type(second) and (shared is str or shared is int):
+            return native(first, second)
+        try:
+            return run(first, second)
+        except Fault as fault:
+            raise blame(term, fault, term.operands, [first, second]) from None
+
+    return compare
+
+
+def _add(term: Term, compile_term: Compile) -> Closure:
+    left, right = (compile_term(operand, False) for operand in term.operands)
+
+    def plus(scope: Scope) -> Any:
+        first, second = left(scope), right(scope)
+        shared = type(first)
+        if shared is type(second) and (shared is str or shared is list):
+            total = first + second
+        else:
+            try:
+                total = add(first, second)
+            except Fault as fault:
+                raise blame(term, fault, term.operands, [first, second]) from None
+            if not isinstance(total, list):
+                return total
+        scope.fuel -= len(total) // _ITEMS_PER_STEP
+        if scope.fuel < 0:
+            raise out_of_fuel(term)
+        return total
+
+    return plus
+
+
+def _in(term: Term, compile_term: Compile) -> Closure:
+    sought, collection = compile_term(term.operands[0], False), readable(term.operands[1], False, compile_term)
+
+    def contains(scope: Scope) -> bool:
+        item, items = sought(scope), collection(scope)
+        try:
+            if type(items) is list:
+                scope.fuel -= len(items) // _SEARCHED_PER_STEP
+                if scope.fuel < 0:
+                    raise out_of_fuel(term)
+                return in_list(item, items)
+            if type(items) is dict:
+                key = freeze(item)
+                return entry(items, key) is not None or key in items
+            if type(items) is Mentions:
+                return _is_mentioned(scope.reader, items, item)
+            return expect(item, "string") in expect(items, "string", "list", "map")
+        except Fault as fault:
+            raise blame(term, fault, term.operands, [item, items]) from None
+
+    return contains
+
+
+def _function(term: Term, compile_term: Compile) -> Closure:
+    run = FUNCTIONS[term.value].run
+    assert run is not None
+    return applying(term, compile_term, run)
+
+
+def _matches(term: Term, compile_term: Compile) -> Closure:
+    subject, pattern = term.operands
+    if pattern.op != "const":
+        return _function(term, compile_term)
+    checked, found = compile_term(subject, False), regexes.well_formed_matcher(pattern.value)
+    reads_text = (subject.op, subject.value) == ("meta", "text")
+
+    def matches(scope: Scope) -> bool:
+        text = scope.text if reads_text else checked(scope)
+        if type(text) is str:
+            return found(text) if text.isascii() else regexes.matches_beyond_ascii(pattern.value, text)
+        raise blame(term, Fault("expected a string"), [subject], [checked(scope)])
+
+    return matches
+
+
+def _len(term: Term, compile_term: Compile) -> Closure:
+    if term.operands[0].op != "table":
+        return _function(term, compile_term)
+    table = readable(term.operands[0], False, compile_term)
+
+    def size(scope: Scope) -> int:
+        entries = table(scope)
+        if ASTRAY in entries:
+            raise entries[ASTRAY].again()
+        return len(entries)
+
+    return size
+
+
+def _has(term: Term, compile_term: Compile) -> Closure:
+    find = readable(term.operands[0], True, compile_term)
+
+    def has(scope: Scope) -> bool:
+        value = find(scope)
+        if type(value) is float or isinstance(value, Fault):
+            try:
+                kind(value)
+            except Fault as fault:
+                raise blame(term, fault, term.operands, [value]) from None
+        return value is not None
+
+    return has
+
+
+def _is_mentioned(reader: TextReader, where: Any, value: Any) -> bool:
+    if type(value) is not str:
+        expect(value, "string", "number")
+    if type(where) is str:
+        try:
+            return reader.mentions(where, value)
+        except Error as too_long:
+            raise Fault(str(too_long)) from None
+    if type(expect(where, "string", "list")) is not Mentions:
+        where = [expect(item, "string", "number") for item in where]
+    return reader.among(where, value)
+
+
+def _mentions(term: Term, compile_term: Compile) -> Closure:
+    text, sought = (compile_term(operand, False) for operand in term.operands)
+
+    def mentions(scope: Scope) -> bool:
+        where, value = text(scope), sought(scope)
+        try:
+            return _is_mentioned(scope.reader, where, value)
+        except Fault as fault:
+            raise blame(term, fault, term.operands, [where, value]) from None
+
+    return mentions
+
+
+def _mentioned(term: Term, compile_term: Compile) -> Closure:
+    text = applying(term, compile_term, lambda value: expect(value, "string"))
+
+    def mentioned(scope: Scope) -> Mentions:
+        try:
+            return Mentions(scope.reader.mentioned(text(scope)))
+        except Error as too_long:
+            raise blame(term, Fault(str(too_long)), [], []) from None
+
+    return mentioned
+
+
+_SPECIAL_FUNCTIONS: dict[str, Callable[[Term, Compile], Closure]] = {
+    "has": _has, "len": _len, "matches": _matches, "mentions": _mentions, "mentioned": _mentioned,
+}  # fmt: skip
