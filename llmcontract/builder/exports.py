@@ -94,7 +94,7 @@ def _calls(contract: Contract, turns: Sequence[Turn], mode: Mode) -> Iterator[st
     terms += [event.where for event in contract.program.events.values() if event.where]
     timed = any((part.op, part.value) == ("meta", "time") for term in terms for part in term.walk())
     for turn, outcome in zip(turns, simulation.play(contract, turns, mode), strict=True):
-        named = {"at": outcome.at} if timed and outcome.at is not None else {}
+        named: dict[str, object] = {"at": outcome.at} if timed and outcome.at is not None else {}
         if turn.kind == "call":
             given = [turn.tool, simulation.parsed(turn.args or ""), turn.id]
             method, named = "call", turn.model_dump(include={"text", "calls"}, exclude_defaults=True) | named

@@ -31,11 +31,11 @@ class Turn(BaseModel):
     args: str | None = None  # JSON as typed; None where a log lacks it
     id: str | None = None
     calls: int = 1
-    seconds: float = Field(0, allow_inf_nan=False)  # of a wait
+    seconds: float = Field(default=0, allow_inf_nan=False)  # of a wait
     reading: Literal["confirms", "declines", "requests", "informs", "unclear"] | None = None
     approved: bool = False  # a person says yes if this call asks
     logged: bool = False  # it comes from a log, so its time is `at` or unknown
-    at: float | None = Field(None, allow_inf_nan=False)
+    at: float | None = Field(default=None, allow_inf_nan=False)
     refused: bool = False
 
 
@@ -113,7 +113,7 @@ def turns_of_log(observations: Iterable[Observation]) -> list[Turn]:
             args=None if each.args is None else _whole(_json_text(each.args)),
             id=each.id,
             calls=each.calls,
-            reading=each.reading,  # type: ignore[arg-type]
+            reading=each.reading,
             logged=True,
             at=each.at,
             refused=each.refused,
@@ -147,7 +147,7 @@ def turns_of_test(contract: Contract, steps: Iterable[TestStep | findings.Step])
 
 
 def as_test(contract: Contract, name: str, turns: Sequence[Turn]) -> str:
-    """A `test` block that expects what an enforcing guard now answers. A test approves nothing, and has its own time."""
+    """A `test` block that expects what an enforcing guard now answers. A test has its own time, and no approvals."""
     turns = [
         turn.model_copy(update={"approved": False, "refused": False, "logged": False, "at": None}) for turn in turns
     ]

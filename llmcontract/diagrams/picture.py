@@ -133,7 +133,8 @@ def sheet_picture(program: Program, path: Iterable[Step] = ()) -> Sheet:
     for step in path:
         steps[step.rule].append(step)
     updates = _updates_read(program)
-    used = {event for user in (*program.rules, *(program.updates[index] for index in updates)) for event in user.events}
+    used = {event for rule in program.rules for event in rule.events}
+    used |= {event for index in updates for event in program.updates[index].events}
     events = [
         Move(event.sign, wording.name(event.name), f"= {wording.event_source(event)}")
         for event in program.events.values()

@@ -14,14 +14,16 @@ FAULTS = """() => {
   const box = (node) => node.getBoundingClientRect();
   const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
                       && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
-  const holds = (a, b) => a.left <= b.left + 1 && a.right >= b.right - 1 && a.top <= b.top + 1 && a.bottom >= b.bottom - 1;
+  const holds = (a, b) => a.left <= b.left + 1 && a.right >= b.right - 1
+                       && a.top <= b.top + 1 && a.bottom >= b.bottom - 1;
   for (const rect of document.querySelectorAll(".card, .state, .label"))
     for (const inner of rect.parentNode.querySelectorAll("text, .state, .label"))
       if (!holds(box(rect), box(inner))) faults.push(`spills: ${inner.parentNode.textContent}`);
   for (const svg of document.querySelectorAll("svg"))
     for (const kind of ["text", ".state, .label", ".card"]) {
       const nodes = [...svg.querySelectorAll(kind)], boxes = nodes.map(box);
-      boxes.forEach((a, i) => boxes.slice(0, i).some((b) => meet(a, b)) && faults.push(`overlap: ${nodes[i].parentNode.textContent}`));
+      boxes.forEach((a, i) => boxes.slice(0, i).some((b) => meet(a, b))
+                              && faults.push(`overlap: ${nodes[i].parentNode.textContent}`));
     }
   for (const card of document.querySelectorAll(".card")) {
     const boxes = (kind) => [...card.parentNode.querySelectorAll(kind)].map(box);
@@ -29,7 +31,8 @@ FAULTS = """() => {
     for (const path of card.parentNode.querySelectorAll(".arrow")) {
       const points = [], matrix = path.getScreenCTM(), length = path.getTotalLength();
       for (let at = 0; at < length; at += 12) points.push(path.getPointAtLength(at).matrixTransform(matrix));
-      const crossed = (b) => points.some(({x, y}) => x > b.left + 3 && x < b.right - 3 && y > b.top + 3 && y < b.bottom - 3);
+      const crossed = (b) => points.some(({x, y}) =>
+        x > b.left + 3 && x < b.right - 3 && y > b.top + 3 && y < b.bottom - 3);
       if (states.some(crossed) || labels.filter(crossed).length > 1) faults.push(`crosses: ${path.getAttribute("d")}`);
     }
   }
