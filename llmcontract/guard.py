@@ -54,7 +54,7 @@ class Guard(Engine):
         from llmcontract.runtime.snapshot import take
 
         with self._lock:
-            self._catch_up()
+            self._read_waiting_turns()
             return take(self._plan, self._state, self._conversation)
 
     @contextmanager

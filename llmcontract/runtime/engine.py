@@ -45,7 +45,7 @@ class Engine(Stepper):
         conversation: str | None = None,
         defer: bool = False,
     ) -> None:
-        """With `defer`, `state` is up to date only after `_catch_up`."""
+        """With `defer`, `state` is up to date only after `_read_waiting_turns`."""
         self._plan, self._state, self._enforcing = plan, state, enforcing
         self._classifier, self._clock, self._conversation = classifier, clock, conversation
         self._lock = RLock()
@@ -85,7 +85,7 @@ class Engine(Stepper):
             if plan.assistant.idle:
                 return ALLOWED
             if plan.assistant.needs_turns:
-                self._catch_up()
+                self._read_waiting_turns()
             self._scope.text = said
             return self._step(plan.assistant, at)
 
@@ -140,7 +140,7 @@ class Engine(Stepper):
             if route.idle:
                 return ALLOWED
             if route.needs_turns:
-                self._catch_up()
+                self._read_waiting_turns()
             scope = self._scope
             scope.tool, scope.server, scope.args, scope.id = route.tool, route.server, call.args, id
             if route.reads_result:
@@ -153,7 +153,7 @@ class Engine(Stepper):
         """The obligations that are still open. Changes nothing, so the conversation may go on to meet them."""
         with self._lock:
             if self._plan.owing:
-                self._catch_up()
+                self._read_waiting_turns()
             self._scope.time = self._time(at) if self._plan.finish_reads_time else None
             violations = outlook.open_obligations(self._plan, self._state, self._scope)
         if not violations:
@@ -167,7 +167,7 @@ class Engine(Stepper):
         if not self._enforcing:
             return [route.name for route in routes]
         with self._lock:
-            self._catch_up()
+            self._read_waiting_turns()
             self._scope.time = self._time(at) if any(route.reads_time for route in routes) else None
             return [route.name for route in routes if outlook.may_be_called(route, self._state, self._scope)]
 
@@ -183,7 +183,7 @@ class Engine(Stepper):
 
     def record_steps(self) -> list[Step]:
         """Internal: from now on, every step of every rule is added to this list."""
-        self._catch_up()
+        self._read_waiting_turns()
         self._trail, self._unread = [], None
         return self._trail
 
@@ -195,13 +195,13 @@ class Engine(Stepper):
         assert unread is not None
         can_wait = type(text) is str and len(text) <= LONGEST_TURN and (reading is None or reading in READINGS)
         if not can_wait or len(unread) == MOST_TURNS:
-            self._catch_up()
+            self._read_waiting_turns()
         if can_wait:
             unread.append((text, state.proposal, reading))
             state.proposal = ""
         return can_wait
 
-    def _catch_up(self) -> None:
+    def _read_waiting_turns(self) -> None:
         """Takes the turns that were left unread."""
         if self._unread and self._plan.deferral:
             scope = self._scope
@@ -227,7 +227,7 @@ class Engine(Stepper):
         state, scope = self._state, self._scope
         digest = None
         if route.needs_turns:
-            self._catch_up()
+            self._read_waiting_turns()
         if route.reads_args or again:
             args = scope.args = scope.fields = read_arguments(args)
             if again or route.asks:
