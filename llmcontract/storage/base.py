@@ -84,7 +84,7 @@ def _redis(url: str) -> Store:
     try:
         from llmcontract.storage.redis import RedisStore
     except ImportError:
-        raise StoreError("a Redis store needs the redis package: pip install 'llmcontract[redis]'") from None
+        raise StoreError("a Redis store needs the redis package: pip install redis") from None
     address, _, query = url.partition("?")
     options = _options(query)
     expire, timeout = _seconds(options, "expire"), _seconds(options, "timeout")
