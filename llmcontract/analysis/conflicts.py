@@ -6,13 +6,13 @@ from itertools import zip_longest
 from typing import Any
 
 from llmcontract.analysis.alphabet import Letter
-from llmcontract.analysis.findings import Finding, Step, Witness, listed
+from llmcontract.analysis.findings import Finding, Step, listed
 from llmcontract.analysis.graphs import MOST_STATES, TooLarge
 from llmcontract.analysis.model import Watcher
 from llmcontract.analysis.moves import Moves
 from llmcontract.analysis.product import Product, States, groups, has_states
 from llmcontract.analysis.stage import Scene, only, with_breaks
-from llmcontract.analysis.study import Study
+from llmcontract.analysis.study import Showing, Study
 from llmcontract.compiler.patterns import matches_any
 
 _FINISH = Step("finish")
@@ -180,21 +180,23 @@ class Conflicts:
         blamed = _fewest(self._blockers, is_trapped)
         product = Product([watcher for watcher in group if watcher in blamed or watcher in owing])
         trap = self._trap(product.watchers, owing, self._callable)
-        witness = self._witness(product, trap.__contains__, lambda _: [_FINISH])
-        if witness is None:
+        showing = self._show(product, trap.__contains__, lambda _: [_FINISH])
+        if showing is None:
             self._study.give_up(f"{question}: a dead end may exist, but no conversation was found that reaches it")
             return None
         owed, culprits = listed(each.name for each in owing), [each.name for each in blamed if each not in owing]
         names = (*(each.name for each in owing), *culprits)
-        when = "can never" if len(witness) == 1 else "can no longer"
+        when = "can never" if len(showing.steps) == 1 else "can no longer"
         message = f"{owed} {when} {'all ' * (len(owing) > 1)}be met"
-        message = message if len(witness) == 1 else f"after the conversation below, {message}"
+        message = message if len(showing.steps) == 1 else f"after the conversation below, {message}"
         message += f", because of {listed(culprits)}" if culprits else ""
-        kind = "dead-end" if len(names) > 1 and len(witness) > 1 else "unmeetable-obligation"
+        kind = "dead-end" if len(names) > 1 and len(showing.steps) > 1 else "unmeetable-obligation"
         hint = "let the step that is owed through, or refuse the step that incurs it"
         hint = hint if len(names) > 1 else "give every state a way to an `end`"
         only_warns = kind == "dead-end" and all(each.rule.action == "warn" for each in owing)
-        return Finding(kind, "note" if only_warns else "finding", message, owing[0].rule.span, hint, witness, names)
+        return showing.of(
+            Finding(kind, "note" if only_warns else "finding", message, owing[0].rule.span, hint, (), names)
+        )
 
     # Rules that wait for each other
 
@@ -226,14 +228,14 @@ class Conflicts:
         except TooLarge:
             self._study.give_up(f"{question}: together they have more than {MOST_STATES:,} states")
             return None
-        witness = self._witness(product, lambda states: bool(circle(states)), attempts)
-        if witness is None:
+        showing = self._show(product, lambda states: bool(circle(states)), attempts)
+        if showing is None:
             self._study.give_up(f"{question}: no conversation was found that shows it")
             return None
         names = tuple(watcher.name for watcher, _ in stuck)
         message = f"after the conversation below, {listed(names)} each wait for a call that another refuses"
         hint = "make the rules agree on the order of these calls"
-        return Finding("dead-end", "finding", message, stuck[-1][0].rule.span, hint, witness, names)
+        return showing.of(Finding("dead-end", "finding", message, stuck[-1][0].rule.span, hint, rules=names))
 
     def _awaited(self, watcher: Watcher, state: int) -> list[Letter]:
         """What could move the rule on."""
@@ -265,9 +267,9 @@ class Conflicts:
                 return kept
             circle = kept
 
-    def _witness(
+    def _show(
         self, product: Product, is_bad: Callable[[States], bool], ending: Callable[[States], list[Step]]
-    ) -> Witness | None:
+    ) -> Showing | None:
         reached: list[States] = []
 
         def goal(scene: Scene) -> bool:
@@ -277,8 +279,8 @@ class Conflicts:
             reached.extend(found)
             return bool(found)
 
-        opening = self._study.witness(product.watchers, goal)
-        return None if opening is None else with_breaks(self._study.program, [*opening, *ending(reached[-1])])
+        opening = self._study.show(product.watchers, goal)
+        return opening and opening.then(ending(reached[-1]))
 
     def _too_large(self, question: str) -> None:
         self._study.give_up(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from llmcontract.analysis.findings import Step, as_test, can_be_written_bare, literal
+from llmcontract.analysis.findings import Step, as_test, literal
 from llmcontract.analysis.schemas import Schema
 from llmcontract.analysis.tools import Tool
 from llmcontract.compiler.patterns import split_tool
@@ -113,15 +113,15 @@ class _Draft:
     def _tests(self) -> Iterator[str]:
         names = {split_tool(tool.name)[1] for tool in self._tools}
         stranger = next(name for name in ("other_tool" + "_" * n for n in range(len(names) + 1)) if name not in names)
-        steps = (*map(_call, _testable(self._reads)), Step("call", {}, stranger, breaks=("listed_tools_only",)))
+        steps = (*map(_call, self._reads[:1]), Step("call", {}, stranger, breaks=("listed_tools_only",)))
         yield as_test("only listed tools may be called", steps, "listed_tools_only")
-        for tool in _testable(self._destroys):
+        for tool in self._destroys[:1]:
             yield as_test("a destructive call waits", (_call(tool, "approve_destructive"),), "approve_destructive")
-        for tool in _testable([*self._writes, *self._destroys]):
+        for tool in [*self._writes, *self._destroys][:1]:
             steps = (*[_call(tool)] * _REPEATS, _call(tool, "no_repeats"))
             yield as_test("a repeated change is reported", steps, "no_repeats")
         for lookup in self._lookups:
-            for reader, writer in zip(_testable(lookup.readers), _testable(lookup.writers), strict=False):
+            for reader, writer in zip(lookup.readers[:1], lookup.writers[:1], strict=False):
                 record = {lookup.argument: _call(writer).value[lookup.argument]}
                 reading = _call(reader)._replace(value=_call(reader).value | record)
                 steps = (_call(writer, lookup.rule), reading, Step("result", "found"), _call(writer))
@@ -138,11 +138,6 @@ def _lookup_rule(lookup: _Lookup) -> str:
         f'protocol {lookup.rule} "Look the {lookup.noun} up before you change it." per {lookup.argument} =\n'
         f"  precedes({stem}Seen, {stem}Changed) else warn"
     )
-
-
-def _testable(tools: list[Tool]) -> list[Tool]:
-    """The first whose name a test can spell, if there is one."""
-    return [tool for tool in tools if can_be_written_bare(tool.name)][:1]
 
 
 def _required(tool: Tool) -> dict[str, Schema]:

@@ -58,10 +58,11 @@ class Finding(NamedTuple):
     witness: Witness = ()
     rules: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
+    under: tuple[str, ...] = ()  # the rules that the witness runs under, if not all
 
     def render(self) -> str:
         text = Diagnostic(f"{self.message} [{self.kind}]", self.span, self.hint).render(self.severity)
-        return f"{text}\n{shown(self.kind, self.witness)}" if self.witness else text
+        return f"{text}\n{shown(self.kind, self.witness, ', '.join(self.under))}" if self.witness else text
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -74,6 +75,7 @@ class Finding(NamedTuple):
             "hint": self.hint,
             "rules": list(self.rules),
             "tools": list(self.tools),
+            "witness_rules": list(self.under) or None,
             "witness": [step.to_json() for step in self.witness] or None,
         }
 

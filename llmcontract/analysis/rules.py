@@ -134,9 +134,9 @@ def _unhandled(study: Study, watcher: Watcher) -> Iterator[Finding]:
         if all(edge.span.text.startswith("at_most") for edge in edges):
             continue  # `never` and `at_most` are there to report it
         goal = _out_of_order(watcher, event.name)
-        serial = study.witness([watcher], goal, serial=True)
-        witness = serial or (study.witness([watcher], goal) if event.source != "user" else None)
-        if witness is None:
+        serial = study.show([watcher], goal, serial=True)
+        showing = serial or (study.show([watcher], goal) if event.source != "user" else None)
+        if showing is None:
             study.give_up(
                 f"`{watcher.name}` may be unable to accept `{event.name}`; no conversation was found that shows it"
             )
@@ -148,7 +148,7 @@ def _unhandled(study: Study, watcher: Watcher) -> Iterator[Finding]:
         hint = f"give `?{event.name}` a branch in every state where it can arrive, if only back to the same state"
         message += ", if calls of one tool overlap" * (not serial)  # which the agent can avoid
         span, rules = watcher.rule.span, (watcher.name,)
-        yield Finding("unhandled-event", "finding" if serial else "note", message, span, hint, witness, rules)
+        yield showing.of(Finding("unhandled-event", "finding" if serial else "note", message, span, hint, rules=rules))
 
 
 def _out_of_order(watcher: Watcher, event: str) -> Goal:
@@ -170,11 +170,10 @@ def _unbound(study: Study, watcher: Watcher) -> Iterator[Finding]:
         reads = [part for edge in edges for term in edge.terms() for part in _needs(term, register)]
         if not reads:
             continue
-        witness = study.witness([watcher], _reads_unbound(watcher, register))
-        if witness is not None:
+        if showing := study.show([watcher], _reads_unbound(watcher, register)):
             message = f"`${register}` can be read before anything has bound it"
             hint = f"bind it on every way here, or give it a default: `${register} ?? ...`"
-            yield Finding("unbound-register", "finding", message, reads[0].span, hint, witness, (watcher.name,))
+            yield showing.of(Finding("unbound-register", "finding", message, reads[0].span, hint, (), (watcher.name,)))
         elif not any(_asks_for(edge, register) for edge in edges):
             study.give_up(f"`{watcher.name}` may read `${register}` unbound; no conversation was found that shows it")
 

@@ -57,7 +57,7 @@ class Search:
         for opening in self._openings:
             if scene := self._reaches(witness, goal, opening):
                 return self._shorten(scene.steps(), goal)
-        return self._find(goal, [*witness, *self._moves_for(False)], MOST_STEPS // 2)
+        return self._find(goal, [*witness, *self._moves_for(False)], MOST_STEPS // 4)
 
     @cached_property
     def _openings(self) -> list[Scene]:

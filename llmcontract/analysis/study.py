@@ -2,14 +2,32 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from llmcontract.analysis.alphabet import Alphabet
-from llmcontract.analysis.findings import Witness
+from llmcontract.analysis.findings import Finding, Step, Witness
 from llmcontract.analysis.logic import Context, Logic
 from llmcontract.analysis.model import Watcher
 from llmcontract.analysis.search import Goal, Search
 from llmcontract.analysis.stage import only, with_breaks
 from llmcontract.compiler.program import Program
+
+
+class Showing(NamedTuple):
+    program: Program
+    steps: Witness
+    partial: bool  # no conversation was found that gets past the contract's other rules
+
+    def then(self, steps: Sequence[Step]) -> "Showing":
+        return self._replace(steps=(*self.steps, *steps))
+
+    def of(self, finding: Finding) -> Finding:
+        """The finding with this conversation. If other rules may be what prevents it, it is only a note."""
+        finding = finding._replace(witness=with_breaks(self.program, self.steps))
+        if not self.partial:
+            return finding
+        message = f"{finding.message}, unless other rules prevent it"
+        return finding._replace(severity="note", message=message, under=tuple(each.name for each in self.program.rules))
 
 
 class Study:
@@ -30,9 +48,11 @@ class Study:
     def _whole(self) -> Search:
         return Search([self.program])
 
-    def witness(self, watchers: Sequence[Watcher], goal: Goal, serial: bool = False) -> Witness | None:
-        """A conversation on the whole contract. It is sought on just these rules first, which is much quicker."""
-        found = Search([only(self.program, [watcher.rule for watcher in watchers])], serial=serial).find(goal)
-        if found is not None:
-            found = self._whole.lift(found, goal)
-        return None if found is None else with_breaks(self.program, found)
+    def show(self, watchers: Sequence[Watcher], goal: Goal, serial: bool = False) -> Showing | None:
+        """A conversation is sought on just these rules first, which is much quicker, and then on them all."""
+        part = only(self.program, [watcher.rule for watcher in watchers])
+        found = Search([part], serial=serial).find(goal)
+        if found is None:
+            return None
+        lifted = found if len(part.rules) == len(self.program.rules) else self._whole.lift(found, goal)
+        return Showing(part, found, True) if lifted is None else Showing(self.program, lifted, False)

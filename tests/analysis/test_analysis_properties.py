@@ -95,14 +95,14 @@ def test_every_finding_is_confirmed_by_the_guard(seed):
 
 
 def confirm_witness(text, contract, finding):
-    violations = play(contract, finding.witness)
+    violations = play(contract.only(*finding.under) if finding.under else contract, finding.witness)
     assert [{found.rule for found in step} for step in violations] == [set(step.breaks) for step in finding.witness], (
         text
     )
     kinds = {found.kind for found in violations[-1] if found.rule in finding.rules}
     wanted = {"unhandled-event": {"order"}, "unbound-register": {"error"}}
     assert kinds & wanted.get(finding.kind, {"order", "condition", "error", "unfinished"}), (text, finding.render())
-    (outcome,), _ = run_tests(Contract.parse(f"{text}\n{as_test('pasted', finding.witness)}"))
+    (outcome,), _ = run_tests(Contract.parse(f"{text}\n{as_test('pasted', finding.witness, ', '.join(finding.under))}"))
     assert outcome.failure is None, text
 
 

@@ -143,6 +143,12 @@ def test_a_conversation_gets_past_the_other_rules():
     assert list(map(str, finding.witness)) == ["call c {}", "call b {}", "finish breaks p"]
 
 
+def test_a_fault_that_other_rules_may_prevent_is_a_note_with_a_conversation_under_its_own_rule():
+    (note,) = findings(with_events("event Seen = result a\nprotocol p = Seen. rec X. B. X\nprotocol q = at_most(1, A)"))
+    assert (note.kind, note.severity, note.under) == ("unhandled-event", "note", ("p",))
+    assert 'test "unhandled-event" for p {' in note.render()
+
+
 def test_a_loop_over_memory_is_a_note_and_a_lookup_is_not():
     memory = with_events("remember seen[id] = n on A\n")
     (note,) = findings(memory + "require r on A = sum(values($seen)) < 9")
