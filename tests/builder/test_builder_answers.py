@@ -138,6 +138,13 @@ def test_a_kept_test_gives_each_result_to_its_own_call(builder):
     assert "step 4 does neither" in keep("213")["error"]
 
 
+def test_a_kept_test_quotes_a_tool_that_needs_it(builder):
+    source = 'event A = call "wire money"\nprotocol p = never(A)\n'
+    kept = builder.ask("record", name="t", source=source, turns=[call("wire money")])["text"]
+    assert 'call "wire money" {} breaks p' in kept
+    assert failures(source + kept) == []
+
+
 def test_waiting_moves_the_time(builder):
     source = "event A = call a\nremember last = @time on A\nrequire slow on A = @time - ($last ?? 0) >= 60"
     turns = [call("a"), call("a"), {"kind": "wait", "seconds": 60}, call("a")]
