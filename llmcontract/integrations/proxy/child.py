@@ -24,6 +24,7 @@ class Child:
         assert process.stdin and process.stdout
         self._process, self._input, output = process, process.stdin, process.stdout
         self._exited = threading.Event()
+        streams.widen(output.fileno())
 
         def read() -> None:
             for line in streams.lines(output.fileno()):

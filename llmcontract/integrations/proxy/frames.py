@@ -3,7 +3,10 @@
 import json
 import math
 from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
+
+import msgspec
 
 from llmcontract.errors import Error
 from llmcontract.traces.values import Json
@@ -66,7 +69,7 @@ def from_server(line: bytes) -> list[Message]:
     data = _one_line(line)
     try:
         try:
-            value, intact = _exact(data.decode()), True
+            value, intact = _without_repeats(data), True
         except ValueError:
             value, intact = _lenient(data.decode(errors="replace")), False
         frames = value if isinstance(value, list) else [value]
@@ -77,6 +80,14 @@ def from_server(line: bytes) -> list[Message]:
         return [Message(data, value)] if intact and frames is not value else [Message.of(frame) for frame in frames]
     except (ValueError, RecursionError) as error:
         raise Rejected(f"the line is not JSON ({_brief(error)})", PARSE_ERROR) from None
+
+
+def _without_repeats(data: bytes) -> Any:
+    """Most servers write JSON just as msgspec does, and text that comes back the same can have lost no key."""
+    with suppress(ValueError, msgspec.MsgspecError):
+        if msgspec.json.encode(value := msgspec.json.decode(data)) == data:
+            return value
+    return _exact(data.decode())
 
 
 def _one_line(line: bytes) -> bytes:

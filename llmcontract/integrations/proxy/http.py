@@ -167,16 +167,7 @@ class Remote:
     async def _read(self, response: httpx2.Response, exchange: _Exchange) -> None:
         if _is_stream(response):
             try:
-                async for event in httpx2.EventSource(response, max_event_size=frames.MOST_BYTES):
-                    exchange.events += 1
-                    if event.id.isascii() and event.id.isprintable():
-                        exchange.last_event = event.id.strip() or exchange.last_event
-                    if event.retry is not None:
-                        exchange.retry_seconds = min(max(event.retry, 100), 60_000) / 1000
-                    if event.event == "message":
-                        self._deliver(event.data.encode(), exchange)
-                    if exchange.answered:
-                        return
+                await self._read_events(response, exchange)
             except httpx2.SSEError:
                 raise _Failed(_too_large()) from None
             return
@@ -197,8 +188,22 @@ class Remote:
             raise _Failed(f"the server answered HTTP {response.status_code} {response.reason_phrase}{more}")
         self._deliver(Message.of({"jsonrpc": "2.0", "id": exchange.request["id"], "error": errors[0]}).data, exchange)
 
+    async def _read_events(self, response: httpx2.Response, exchange: _Exchange) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as deadline:
+                async for event in httpx2.EventSource(response, max_event_size=frames.MOST_BYTES):
+                    exchange.events += 1
+                    if event.id.isascii() and event.id.isprintable():
+                        exchange.last_event = event.id.strip() or exchange.last_event
+                    if event.retry is not None:
+                        exchange.retry_seconds = min(max(event.retry, 100), 60_000) / 1000
+                    if event.event == "message":
+                        self._deliver(event.data.encode(), exchange)
+                    if exchange.answered and deadline.when() is None:  # if it ends soon, its connection can be reused
+                        deadline.reschedule(self._loop.time() + 1)
+
     def _deliver(self, data: bytes, exchange: _Exchange) -> None:
-        if request := exchange.request:
+        if (request := exchange.request) and not exchange.answered:
             key = request_key(request["id"])
             for frame in _frames_in(data):
                 if "method" not in frame and request_key(frame.get("id")) == key:

@@ -40,6 +40,7 @@ class Relay:
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             if hasattr(signal, name):
                 signal.signal(getattr(signal, name), lambda number, _: self.end(128 + number))
+        streams.widen(1)
         self._server.start(self)
         try:
             self.spawn(self._serve_client)

@@ -1,13 +1,14 @@
 """Lines in and out of file descriptors. Python's own standard streams are left alone, since threads outlive them."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
 from llmcontract.integrations.proxy import frames
 from llmcontract.text import printable
 
-_BUFFER = 2**16
+_BUFFER = 2**18
 
 
 def lines(descriptor: int) -> Iterator[bytes]:
@@ -20,6 +21,15 @@ def lines(descriptor: int) -> Iterator[bytes]:
                     pass
                 line += b"..."  # so that what was kept cannot pass for a whole message and its padding
             yield line
+
+
+def widen(descriptor: int) -> None:
+    """A message that fits its pipe is handed over in one go, without each side waking the other for every part."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # it is no pipe
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _BUFFER)
 
 
 def write(descriptor: int, data: bytes) -> None:
