@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import PERIOD, QUERY, WORD, Token
-from llmcontract.projection.consent.proposal import CONSENT, Proposal
+from llmcontract.projection.consent.proposal import CONSENT, Proposal, is_action
 from llmcontract.projection.consent.reply import (
     AGREEMENT,
     CLAUSE_ENDS,
@@ -52,7 +52,7 @@ def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
                         found.cues.add(said.ACTION)
                     continue
                 cue = said.GO
-            elif not _stands_clear(tokens, place):
+            elif not _stands_clear(tokens, place, proposal):
                 continue
             if tokens[-1][0] is QUERY and not is_polite and not _precedes_question(tokens, place):
                 continue
@@ -60,9 +60,15 @@ def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
             found.cues.add(cue)
             if cue is said.GO:
                 found.told_in.add(number)
-    if len(sentences) == 1 and sentences[0][0][1] in said.AGREE_ALONE and sentences[0][1][0] is PERIOD:
+    if not found and sentences and _agrees_alone(sentences):
         return Agreement(sentences[0][0][1], 0, 0, {said.GOOD}, set())
     return found
+
+
+def _agrees_alone(sentences: list[list[Token]]) -> bool:
+    """ "You may" does as a sentence, and "please" only as a whole turn."""
+    (_, words), (following, _) = sentences[0][:2]
+    return words in said.AGREE_ALONE and following is PERIOD and (len(sentences) == 1 or words != "please")
 
 
 def _asks_politely(tokens: list[Token], place: int, proposal: Proposal) -> bool:
@@ -80,19 +86,26 @@ def _keeps_to(tokens: list[Token], place: int, proposal: Proposal) -> bool:
     )
 
 
-def _stands_clear(tokens: list[Token], place: int) -> bool:
+def _stands_clear(tokens: list[Token], place: int, proposal: Proposal) -> bool:
     """Tells "sure" from "sure about that", and "confirm" from "confirm the price"."""
     cue, words = tokens[place]
     if cue is said.GOOD:
-        return tokens[place + 1][0] in CLAUSE_ENDS or tokens[place + 1][1] == "if you could"
+        following = tokens[place + 1]
+        is_with_it = following[1] == "with" and tokens[place + 2][0] is said.THAT
+        is_an_echo = following[0] is said.THAT and proposal.has_phrase(words)  # "accept them all"
+        return following[0] in CLAUSE_ENDS or following[1] == "if you could" or is_with_it or is_an_echo
+    if words.startswith("try"):
+        return any(map(proposal.has, said.A_SECOND_TRY))
     return cue is not said.OKAY or tokens[place + 1][0] in _AFTER_OKAY or words.endswith(" with")
 
 
 def _approves_a_detail(tokens: list[Token], place: int, proposal: Proposal) -> bool:
     """As "Tuesday works" does, if Tuesday is what was proposed and the turn says no more."""
     subject = [token for token in tokens[:place] if token[0] not in SAYS_NOTHING_MORE and token[0] not in _GLUE]
-    is_predicate = tokens[place][1].startswith(("works", "is ", "sounds", "looks", "will ", "would ", "suits"))
-    is_whole = len(tokens) < SHORT_TURN // 2 and all(cue in SAYS_NOTHING_MORE for cue, _ in tokens[place:])
+    is_predicate = tokens[place][1].startswith(said.PREDICATES)
+    is_whole = len(tokens) < SHORT_TURN // 2 and all(
+        cue in SAYS_NOTHING_MORE or _carries_it_out(words, proposal) or words == "in" for cue, words in tokens[place:]
+    )
     return is_predicate and is_whole and bool(subject) and all(_is_proposed(words, proposal) for _, words in subject)
 
 
@@ -125,27 +138,39 @@ def only_acknowledges(agreement: Agreement, tokens: list[Token], proposal: Propo
     """Words like "okay" also open answers and changes of subject. They agree if the rest keeps to the proposal."""
     if said.YES in agreement.cues or said.GO in agreement.cues:
         return False
+    concession = max((place for place, token in enumerate(tokens) if token[1] == "but"), default=0)
+    if concession and tokens[concession + 1][1] == agreement.words:
+        tokens = tokens[concession:]  # "a bit steep, but OK"
     rest = [token for token in tokens if token[0] not in SAYS_NOTHING_MORE]
     cues = dict(rest)
     if said.PICK in cues:
         return True
     if said.GOOD in agreement.cues:
-        return any(cue in VERBS and not proposal.proposes(words) for cue, words in rest[:3])
+        return any(
+            cue in VERBS and opens_clause(tokens, place) and not _carries_it_out(words, proposal)
+            for place, (cue, words) in enumerate(tokens)
+            if (cue, words) in rest[:3]
+        )
     if said.USE in cues and said.MEANS in cues:
         return not proposal.does(CONSENT)
     if agreement.words in said.WILLINGLY and rest and _is_a_remark(rest) and not agreement.sentence:
         return proposal.asks_for_details()
+    if rest and rest[0][1] in ("that'd", "that'll", "would") and len(rest) < 5 and said.NOT not in cues:
+        return False  # "sure, that'd be handy"
     if any(cue is said.LINK or cue is said.ASIDE for cue, _ in rest):
         return True  # "sure, my name is..."
     return not all(cue in _GLUE or _echoes(cue, words, proposal) for cue, words in rest)
 
 
+def _carries_it_out(verb: str, proposal: Proposal) -> bool:
+    """After a word of agreement, "grab it" and "file it" need not be the assistant's own verb."""
+    if verb in said.CARRYING_OUT or (verb in said.TAKING_UP and not any(map(proposal.proposes, said.TAKING_AWAY))):
+        return True
+    return is_action(verb) and proposal.proposes(verb)
+
+
 def _echoes(cue: str, words: str, proposal: Proposal) -> bool:
-    if (
-        words == "do"
-        or words.startswith(("no change", "no edit", "no note"))
-        or (cue in VERBS and proposal.proposes(words))
-    ):
+    if words == "do" or words.startswith(("no change", "no edit", "no note")) or _carries_it_out(words, proposal):
         return True
     return cue in _MAY_ECHO and (proposal.has(words) or (words in said.COSTING and proposal.names_a_price()))
 

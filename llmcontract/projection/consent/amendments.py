@@ -1,5 +1,7 @@
 """Which words turn an agreement into a request for something other than what was proposed."""
 
+from itertools import pairwise
+
 from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import PAUSE, WORD, Token
 from llmcontract.projection.consent.reply import (
@@ -66,6 +68,8 @@ def _replacement(sentence: Sentence, place: int) -> bool:
         cue is said.NOT or cue is said.THEN for cue, _ in tokens[max(place - 6, 0) : place]
     ):
         return False  # "don't touch the other items", "then my other order"
+    if words.endswith("other") and proposal.has_phrase(f"another {tokens[place + 1][1]}"):
+        return False
     if words in ("without", "should be") or words.endswith(("other", "different")):
         return sentence.in_short_turn and not sentence.repeats_pair(place)
     if words.startswith(("make", "change")):
@@ -110,6 +114,8 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
     tokens = sentence.tokens
     if not sentence.in_short_turn or not sentence.carries:
         return False
+    if _agrees_to_one_of_two(sentence, place):
+        return True
     if said.MEANS in sentence.cues:
         return tokens[place][0] is said.PREPOSITION and sentence.is_the_point(place) and _swaps_the_means(sentence)
     if place and tokens[place - 1][1].startswith(("thank", "sorry", "cheers")):
@@ -131,13 +137,30 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
     if tokens[place][0] is said.PLAIN and not ((place == start or follows_yes) and sentence.is_the_point(place)):
         return False
     rest = clause_after(tokens, place)
-    if any(cue is said.LINK or cue in AGREEMENT for cue, _ in rest) and tokens[place][0] is said.PLAIN:
-        return False
+    states = any(cue is said.LINK or cue in AGREEMENT for cue, _ in rest) or _holds_a_contracted_verb(rest)
+    if states and tokens[place][0] is said.PLAIN:
+        return False  # "yes, the sun's in my eyes"
     named = next((token for token in rest if token[0] is not said.PLAIN), None)
     is_new = (
         named is not None and named[0] is WORD and not named[1][0].isdigit() and not sentence.proposal.has(named[1])
     )
     return is_new and not sentence.proposal.asks_for_details()
+
+
+def _holds_a_contracted_verb(clause: list[Token]) -> bool:
+    """Tells "the bank's asking" from "the bank's address"."""
+    return any(
+        word.endswith("'s") and (following.endswith("ing") or cue is said.PREPOSITION)
+        for (_, word), (cue, following) in pairwise(clause)
+    )
+
+
+def _agrees_to_one_of_two(sentence: Sentence, place: int) -> bool:
+    """As in "yes to the boots", said of the boots and the scarf."""
+    words = [words for _, words in sentence.tokens[place:]]
+    if words[:2] not in (["to", "the"], ["on", "the"]) or place != sentence.agreed_at + 1 or "and" in words:
+        return False
+    return any(sentence.proposal.has_phrase(joined) for joined in (f"{words[2]} and", f"and the {words[2]}"))
 
 
 def _swaps_the_means(sentence: Sentence) -> bool:

@@ -7,6 +7,7 @@ from llmcontract.projection.consent import reply_words as said
 from llmcontract.projection.consent.lexicon import PAUSE, QUERY, WORD, Token
 from llmcontract.projection.consent.proposal import CONSENT, FACT, LOGIN, Proposal
 from llmcontract.projection.consent.reading import CONFIRMS, DECLINES, INFORMS, REQUESTS, UNCLEAR, Reading
+from llmcontract.projection.consent.remarks import without_remarks
 from llmcontract.projection.consent.reply import AGREEMENT, VERBS, is_bare_command, opens_clause
 
 MAX_TURN_CHARS = 8_000  # a longer turn is a pasted document, in which a "yes" may be anyone's
@@ -29,11 +30,28 @@ def classify(text: str, proposal: str = "") -> Reading:
     """Reads a user's turn. `proposal` is what the assistant said since the user last spoke."""
     if not text or len(text) > MAX_TURN_CHARS:
         return Reading(UNCLEAR)
-    tokens = reply.read(text)
+    tokens, context = reply.read(text), Proposal(proposal)
+    reading = _read(text, tokens.copy(), context)
+    if reading.kind != CONFIRMS and proposal and _agrees_outright(tokens):
+        rest = without_remarks(tokens, context)
+        if 0 < len(rest) < len(tokens) and context.does(CONSENT) and not context.asks_for_details():
+            second = _read(text, rest, context)
+            return second if second.kind == CONFIRMS else reading
+    return reading
+
+
+def _agrees_outright(tokens: list[Token]) -> bool:
+    """ "Okay" and "perfect" may only acknowledge, and then the remark after them is the point."""
+    cues = dict(tokens)
+    return said.YES in cues or said.GO in cues or said.GOOD in cues or cues.get(said.OKAY) in said.WILLINGLY
+
+
+def _read(text: str, tokens: list[Token], context: Proposal) -> Reading:
+    if tokens[0][1] in said.REMINDED:
+        tokens[0] = (said.FILLER, tokens[0][1])  # "Oops, yes, lock it"; after a yes it takes the yes back
     if tokens[0][1] in said.BORROWED_YES and [words for _, words in tokens[1:3]] == [",", "please"]:
         tokens[0] = (said.YES, tokens[0][1])  # "Oui, please cancel it" is English, with a flourish
     cues = dict(tokens)
-    context = Proposal(proposal)
     if said.ASIDE in cues and (said.YES in cues or said.GO in cues or context.asks_why()):
         asides.mute(tokens)
         cues = dict(tokens)
@@ -44,13 +62,15 @@ def classify(text: str, proposal: str = "") -> Reading:
         _learn_the_verb(tokens, context)
         cues = dict(tokens)
     if not refusal.CUES.isdisjoint(cues):
+        if [words for _, words in tokens[:3]] == ["not", "at", "all"] and context.invites_objections():
+            tokens[:3] = [(said.NO, "no")]
         if (tokens[0][0] is said.NO or tokens[0][1] == "none") and _answers_with_no(tokens, context):
             tokens[0] = (said.LINK, "no")
             cues = dict(tokens)
         if words := refusal.find(tokens, context):
             return Reading(DECLINES, words)
     may_agree = not AGREEMENT.isdisjoint(cues) or (len(tokens) <= _SHORT_COMMAND and not _ECHOES.isdisjoint(cues))
-    if may_agree and proposal and (reading := _as_agreement(tokens, cues, context)):
+    if may_agree and context.text and (reading := _as_agreement(tokens, cues, context)):
         return reading
     if not _MAY_REQUEST.isdisjoint(cues) and (reading := _as_request(tokens, cues, context)):
         return reading
@@ -85,7 +105,8 @@ def _as_agreement(tokens: list[Token], cues: dict[str, str], proposal: Proposal)
         return None
     if not proposal.offers(told_to_act=told_to_act, plain_yes=plain_yes):
         return None
-    if found.sentence and _is_one_answer_of_several(found, sentences[found.sentence], proposal):
+    follows_answers = any(not _ANSWERS_NOTHING.issuperset(dict(earlier)) for earlier in sentences[: found.sentence])
+    if follows_answers and _is_one_answer_of_several(found, sentences[found.sentence], proposal):
         return None
     if said.PICK in cues and not plain_yes and said.MEANS not in cues and proposal.offers_several():
         return None

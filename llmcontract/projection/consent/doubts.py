@@ -16,6 +16,8 @@ from llmcontract.projection.consent.reply import (
 )
 from llmcontract.projection.consent.sentence import REMARK, Judge, Sentence
 
+_TERMS = frozenset({said.WORRY, said.NOT, said.NO, said.FIRST, said.ONLY, said.IF, said.WHEN, said.UNDO, said.ACTION})
+
 
 def precedes_the_action(tokens: list[Token], place: int) -> bool:
     """As in "before you do that" and "before we proceed"."""
@@ -58,10 +60,24 @@ def _circumstance(sentence: Sentence, place: int) -> bool:
     if words in said.MAKE_SURE:
         if said.MEANS in sentence.cues or (said.CAN_YOU in sentence.cues and not sentence.carries):
             return False
-        return sentence.carries or (sentence.in_short_turn and not _is_about_paperwork(tokens, place))
+        if sentence.carries or not sentence.in_short_turn or _is_about_paperwork(tokens, place):
+            return sentence.carries
+        return not (sentence.is_firm and _is_a_wish(tokens, place))
     if sentence.carries:
         return not (sentence.proposal.has(words) and sentence.repeats_proposal(place))
     return sentence.cues.keys().isdisjoint((PAUSE, QUERY, said.LOOK))  # "Yes. After the backup."
+
+
+def _is_a_wish(tokens: list[Token], place: int) -> bool:
+    """After a go-ahead, "make sure we sit together" is one. "Make sure it's free" and "...it's backed up" are terms."""
+    return not any(
+        cue in _TERMS
+        or words in said.COSTING
+        or words.endswith("ed")
+        or not words.replace("'", "").replace(" ", "").isalpha()
+        for cue, words in clause_after(tokens, place)
+        if words not in ("handled", "processed")
+    )
 
 
 def _is_about_paperwork(tokens: list[Token], place: int) -> bool:
@@ -71,7 +87,7 @@ def _is_about_paperwork(tokens: list[Token], place: int) -> bool:
 def _precondition(sentence: Sentence, place: int) -> bool:
     if precedes_the_action(sentence.tokens, place):
         return True
-    if _puts_the_proposal_first(sentence, place):
+    if _puts_the_proposal_first(sentence, place) or _urges(sentence.tokens, place):
         return False
     if sentence.tokens[0][1].endswith(("know once", "know when")):
         return False  # "let me know once it's done, before we go on to the next"
@@ -80,6 +96,18 @@ def _precondition(sentence: Sentence, place: int) -> bool:
     )  # "use the gift card first"
     return not orders_payments and not (
         sentence.proposal.has(sentence.tokens[place][1]) and sentence.repeats_proposal()
+    )
+
+
+def _urges(tokens: list[Token], place: int) -> bool:
+    """As in "book it before it sells out", where nothing but the go-ahead comes before."""
+    is_all_go = all(cue in SAYS_NOTHING_MORE for cue, _ in tokens[max(place - 1, 0) : place])
+    subject = tokens[place + 1][1]
+    return (
+        tokens[place][1] == "before"
+        and is_all_go
+        and subject in ("it", "they", "anything", "prices")
+        and not any(cue is said.LOOK or cue is said.WHEN for cue, _ in tokens[:place])
     )
 
 
@@ -112,7 +140,7 @@ def _hedge(sentence: Sentence, place: int) -> bool:
 
 
 def _shrug(sentence: Sentence, place: int) -> bool:
-    return not sentence.is_firm
+    return not sentence.is_firm and said.ACTION not in sentence.agreement.cues
 
 
 def _following_along(sentence: Sentence, place: int) -> bool:
@@ -149,7 +177,7 @@ def _gives_a_reason(tokens: list[Token], place: int) -> bool:
     """As in "yes, it doesn't fit" and "yes, I can't make it"."""
     has_subject = place > 0 and tokens[place - 1][1] in ("i", "we", "it", "they")
     cue, verb = tokens[place + 1]
-    return has_subject and ((cue is WORD and verb not in said.DECIDING) or verb in ("use", "make it"))
+    return has_subject and ((cue is WORD and verb not in said.DECIDING) or verb in ("use", "make it", "find"))
 
 
 def _lack(sentence: Sentence, place: int) -> bool:

@@ -25,6 +25,7 @@ REPORT = "reports what is done"
 
 _QUESTIONS = frozenset({LOGIN, DETAIL, IDENTITY, FACT, CHOICE, EITHER})
 _LAST_SENTENCE = 100  # characters
+_WORDS_SEARCHED = 40  # for an action, where nothing else shows a proposal
 _SHORT_CHECK = 160  # characters: "You're Mia Li, correct?" has no room for an action
 _MAY_BE_AGAINST = (" no", " or ", "n't ", " cannot ", " unable ", " without ", " abort", " stop")
 _AGAINST = (
@@ -146,6 +147,8 @@ class Proposal:
         standing = acts[: acts.index(REPORT)] if REPORT in acts else acts  # what was said after the last report
         if DETAIL in acts or FACT in acts or CLOSING in acts:
             return told_to_act and INTENT in standing
+        if not acts and told_to_act:  # "Table held; booking on your word"
+            return any(is_action(word) and word[-2:] != "ed" for word in self._words.split()[-_WORDS_SEARCHED:])
         return INTENT in standing or (DESCRIPTION in acts and REPORT not in acts and (told_to_act or plain_yes))
 
     def has(self, word: str) -> bool:

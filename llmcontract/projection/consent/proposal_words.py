@@ -26,7 +26,7 @@ _DETAILS = """{payment|reason|method|refund method|card|cabin|number|name|date|q
 PLAINLY_SEEKS = ("lease confirm if you", "lease confirm if all", "lease confirm if every", "Would you like to proceed")
 PLAINLY_OFFERS = "Would you like me to"  # unless an "or" follows
 PLAINLY_NEEDS = ("lease provide", "lease specify", "lease let me know which")
-INVITES_OBJECTIONS = ("objections?", "objection?", "concerns?", "ou mind?", "ou mind if")
+INVITES_OBJECTIONS = ("objections?", "objection?", "concerns?", "ou mind?", "ou mind if", "ind if I")
 PLAINLY_CLOSES = ("further assistance", "anything else")
 
 BEFORE_A_QUESTION_WORD = frozenset(
@@ -37,7 +37,8 @@ VOCABULARY = {
     SEEKS: f"""
         {{you |}}give me {{the|a|your}} {{go-ahead|go ahead|green light|ok|okay|nod|word|thumbs up|yes|approval}},
         {{shall|should|may|can}} {{i|we}}, {{would|do}} you {{still |also |}}{{like|want|wish}}, want {{me|us}} to,
-        want to go, wanna, would you be {{ok|okay|happy|interested|open|willing}}, {{would|do}} you mind if, mind if,
+        want {{that|it|this|one}}, want to go, wanna, would you be {{ok|okay|happy|interested|open|willing}},
+        {{would|do}} you mind if, mind if,
         how about, what about, {{let me know|tell me|confirm|say}} {{if|whether|that|when|once|}} {_YOU_WANT},
         {{let me know|tell me}} {{if|whether}} i should,
         let me know {{if|whether}} {{that|this|it}} {{works|is ok|is okay|looks|sounds}},
@@ -50,11 +51,13 @@ VOCABULARY = {
         {{the|a}} {{go-ahead|green light|thumbs up}},
         {{reply|say|type|answer|respond|saying|typing|replying|with|enter|press}}
             {{a |a clear |with |}}{{yes|y|go|ok|approve|'yes'}},
+        go or no-go, go/no-go, {{do|would}} you give {{permission|consent}}, {{when|once}} you {{tell me|say}},
         yes/no, y/n, yes or no, say {{the word|so|when}}, {{ok|okay|alright|good|safe|clear}} to,
         {{ok|okay|alright}} if i, {{once|if|when|after}} you {{agree|approve|accept|sign off}},
         unless you {{object|say|tell me}}, any {{objection|objections|concerns}},
         if {{that's|that is|this is|it's|you're|you are}} {{ok|okay|fine|alright|acceptable|happy|good|sure}},
-        are you sure, if {{that|this|everything|it|all}} {{works|looks|sounds}}, ready when you are, approve to,
+        are you sure, if {{that|this|everything|it|all}} {{works|looks|sounds}}, ready when you are,
+        {{please|kindly}} acknowledge, tell me {{yes|if i}}, approve to,
         {{approval|confirmation}} {{needed|required}}, what do you {{think|say}},
         how does {{that|this|it}} {{sound|look}}, permission to, why don't {{i|we}}, your call
     """,
@@ -66,7 +69,7 @@ VOCABULARY = {
     APPROVAL: """
         ok, okay, alright, all right, good, fine, work, works, acceptable, agree, agreed, happy, ready, proceed,
         continue, go ahead, deal, sound, sounds, suit, cool, approve, interested, on board, comfortable, what you want,
-        a go, thoughts
+        a go, thoughts, begin
     """,
     INTENDS: f"""
         i'll, i will, we'll, we will, i'd, {{i|we}} would,
@@ -125,6 +128,6 @@ VOCABULARY = {
         {i'll|i will|i can} {provide|give|tell},
         or {no|not|cancel|abort|let me know|tell me|refund|refunds|is there|need}, or if,
         {thanks|thank you} for {confirming|your confirmation|the confirmation}, let me know, {when|what} i,
-        you will receive
+        you will receive, right {now|away}
     """,
 }

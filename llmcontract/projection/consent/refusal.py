@@ -31,16 +31,22 @@ def find(tokens: list[Token], proposal: Proposal) -> str:
     if len(tokens) <= SHORT_TURN:
         return next((words for _, words in _refusals(tokens, proposal)), "")
     earlier_verbs: set[str] = set()
-    for number, sentence in enumerate(split_sentences(tokens)):
+    sentences = split_sentences(tokens)
+    last_go = max((number for number, sentence in enumerate(sentences) if said.GO in dict(sentence)), default=0)
+    for number, sentence in enumerate(sentences):
         for place, words in _refusals(sentence, proposal, follows_more=number > 0):
-            if not _is_aside(sentence, place, earlier_verbs, len(tokens) > LONG_TURN):
+            if not _is_aside(sentence, place, earlier_verbs, len(tokens) > LONG_TURN, number < last_go):
                 return words
         earlier_verbs.update(stem(words) for cue, words in sentence if cue in VERBS)
     return ""
 
 
-def _is_aside(sentence: list[Token], place: int, earlier_verbs: set[str], in_long_turn: bool) -> bool:
+def _is_aside(
+    sentence: list[Token], place: int, earlier_verbs: set[str], in_long_turn: bool, is_settled_later: bool
+) -> bool:
     """Whether words of refusal, in a turn with room for several matters, are about some other one."""
+    if sentence[place][1] == "wait" and place == 0 and sentence[-1][0] is QUERY and is_settled_later:
+        return True  # "Wait, so there's no refund? Fine, do it"
     if sentence[0][1] in ("actually", "wait") or sentence[0][0] is said.BUT:
         return False
     if in_long_turn and len(sentence) > _ASIDE and (sentence[-1][0] is QUERY or sentence[0][0] is said.IF):
@@ -68,8 +74,11 @@ def _refusals(tokens: list[Token], proposal: Proposal, follows_more: bool = Fals
         elif not opens_clause(tokens, place):
             refuses = cue is said.NO and len(tokens) == 3 and place == 1  # "God no"
         elif cue is said.NO:
-            refuses = following[0] in _AFTER_NO and not (
-                (place or follows_more) and _turns_down_an_extra(tokens, place)
+            is_and = words == "n" and following[0] in VERBS  # "go ahead n apply"
+            refuses = (
+                following[0] in _AFTER_NO
+                and not is_and
+                and not ((place or follows_more) and _turns_down_an_extra(tokens, place))
             )
         elif cue is said.HALT:
             refuses = _halts(words, following[0], proposal)
@@ -107,7 +116,8 @@ def _backs_out(tokens: list[Token], place: int, proposal: Proposal) -> bool:
     """A lone "cancel" is a button that means no. "Cancel it" means no unless cancelling is what was proposed."""
     verb, following = tokens[place][1], tokens[place + 1][1]
     if len(tokens) == 2 or ((verb, following) == ("cancel", "that") and is_bare_command(tokens, place)):
-        return verb == "cancel" or not proposal.proposes(verb)
+        follows_a_yes = any(cue is said.YES for cue, _ in tokens[:place])
+        return (verb == "cancel" and not follows_a_yes) or not proposal.proposes(verb)
     return is_bare_command(tokens, place) and not proposal.proposes(verb) and proposal.does(CONSENT)
 
 

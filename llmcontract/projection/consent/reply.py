@@ -51,13 +51,28 @@ def read(text: str) -> list[Token]:
         text = re.sub(r"(?i)\b([dm]r)\. ", r"\1 ", text)  # the point in "Dr. Lee" ends no sentence
     if _run_together().search(text):
         text = _run_together().sub(r"\g<0> ", text)
+    if "right" in text:
+        text = re.sub(r"(?i)\b(yeah), (right)(?=[.!]|$)", r"\1 \2", text)  # sarcasm
     if ":" in text and len(text) < _PASTED_LINE:
         text = re.sub(_SPEAKER, f"{QUOTED} said ", text)
-    tokens = _lexicon().read(split(text))
-    if len(tokens) == 2 and tokens[0][0] is WORD:  # "suuure"
-        squeezed = _lexicon().read([re.sub(r"(.)\1+", r"\1", tokens[0][1]), tokens[1][1]])
-        return squeezed if squeezed[0][0] in (said.YES, said.OKAY) and len(tokens[0][1]) > 3 else tokens
-    return tokens
+    if _drawn_out().search(text):
+        text = _drawn_out().sub(_squeezed, text)
+    return _lexicon().read(split(text))
+
+
+@cache
+def _drawn_out() -> re.Pattern[str]:
+    return re.compile(r"([a-zA-Z])\1\1+")
+
+
+def _squeezed(run: re.Match[str]) -> str:
+    """ "suuure" and "goood": the letter once, unless only twice makes a word that we know."""
+    before, after = (
+        re.split(r"\W", run.string[max(run.start() - 20, 0) : run.start()])[-1],
+        run.string[run.end() :][:20],
+    )
+    doubled = (before + run[1] * 2 + re.split(r"\W", after)[0]).lower()
+    return run[1] * (1 if _lexicon().read([doubled])[0][0] is WORD else 2)
 
 
 @cache
@@ -132,4 +147,5 @@ def says_how_to_pay(tokens: list[Token], place: int) -> bool:
     cues = dict(tokens)
     sets_a_limit = any(words in ("no", "enough") or words[0] in "$€£" for _, words in clause_after(tokens, place))
     follows_agreement = any(cue in AGREEMENT or cue is said.BUT for cue, _ in tokens[max(place - 2, 0) : place])
-    return said.MEANS in cues and not sets_a_limit and not follows_agreement
+    names_a_way = said.MEANS in cues or any("card_" in word or "paypal_" in word for _, word in tokens)
+    return names_a_way and not sets_a_limit and not follows_agreement

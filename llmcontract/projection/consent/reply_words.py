@@ -60,7 +60,7 @@ ASIDE = "aside"  # opens a clause that gives a reason or concedes a point
 HARMLESS = "harmless"  # holds a word that would otherwise count against agreement
 
 _FINE = """{good|great|fine|right|correct|perfect|accurate|acceptable|all right|alright|excellent|wonderful|lovely|fair|
-    reasonable|sensible}"""
+    reasonable|sensible|agreeable}"""
 _DEAL = "{return|exchange|cancellation|booking|change|changes|purchase|upgrade|order}"
 _I_AM = "{i'm|i am|we're|we are}"
 _I_WILL = "{i'll|i will|we'll|we will}"
@@ -98,7 +98,13 @@ CONSENTING = frozenset({"authorize", "authorise", "consent", "approval", "permis
 WILLINGLY = frozenset({"sure", "sure thing", "for sure", "fine", "absolutely", "definitely", "certainly", "of course"})
 OUTRIGHT_CONDITIONS = ("only", "unless", "as long as", "so long as", "on condition", "on the condition", "provided")
 AGREE_ALONE = frozenset({"please", "you may", "you can", "i am", "we are"})
-CARRYING_OUT = frozenset({"run", "apply", "execute", "process"})  # whatever was proposed
+CARRYING_OUT = frozenset(  # whatever was proposed
+    expand("run, apply, execute, process, submit, finalize, finalise, complete, initiate")
+)
+TAKING_UP = frozenset(expand("get, grab, take, file, log, issue, place, put, book, reserve, order, add, handle"))
+TAKING_AWAY = ("cancel", "delete")
+A_SECOND_TRY = ("again", "retry", "try", "fail", "error", "timed", "declined", "rerun", "resend")
+PREDICATES = ("works", "is ", "are ", "sounds", "looks", "will ", "would ", "suits", "confirmed", "approved")
 NEED_A_PARTICLE = frozenset({"keep", "leave", "turn", "switch", "scale"})  # "leave it on" is not "leave it off"
 TERMS = frozenset({"time", "date", "price", "amount", "slot"})  # of any proposal: "that time is fine"
 COSTING = frozenset({"pay", "cost", "price", "fee", "charge"})
@@ -108,6 +114,10 @@ AFTER_A_NOUN = frozenset({"of", "is", "was", "id", "number", "address", "name"})
 # Negated, these are about the decision ("I can't afford it"). Other verbs give a reason for it ("it doesn't fit").
 DECIDING = WILLING | {
     "afford",
+    "promise",
+    "finished",
+    "reviewed",
+    "checked",
     "know",
     "understand",
     "mean",
@@ -118,6 +128,13 @@ DECIDING = WILLING | {
     "follow",
     "get",
 }
+# Whose statement may be small talk; and the starts of words that make any remark bear on the decision.
+SUBJECTS = frozenset(
+    expand("i, we, he, she, they, i'm, we're, they're, i've, my, our, his, her, nobody, no one, someone")
+)
+ABOUT_DECIDING = tuple(
+    expand("approv, sign, decid, agree, confirm, author, permi, allow, budget, afford, ready, check, ask, mean, need")
+)
 NUMBERS = {
     word: str(number)
     for number, word in enumerate(expand("one, two, three, four, five, six, seven, eight, nine, ten"), 1)
@@ -128,12 +145,13 @@ IF_IT_COMES_TO_THAT = frozenset(
 )
 REASONS = ("because", "since", "reason", "reason is", "reason for", "due")
 IN_THE_PAST = frozenset({"couldn't", "didn't", "wasn't", "weren't", "haven't", "hasn't"})
+REMINDED = ("oops", "whoops")
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 GIVING_BACK = ("cancel", "return", "delete", "unsubscribe")  # where "I don't want it" is the reason
 UNWANTED = frozenset(expand("want {it|them|these|those} {anymore|any more|any longer}"))
 PAPERWORK = frozenset({"confirmation", "receipt", "email", "label", "invoice"})
-UNCHANGED = ("same", "unchanged", "remain", "stay", "keep", "not change", "no change", "t change")
+UNCHANGED = ("same", "unchanged", "remain", "stay", "keep", "not change", "no change", "t change", "except", "exclud")
 CARD_BRANDS = ("visa", "mastercard", "amex")
 ACCOUNTS = ("paypal", "checking", "savings")
 PERIODS = ("hour", "week", "month", "year")
@@ -154,7 +172,7 @@ SYNONYMS = (
 
 VOCABULARY = {
     YES: """
-        yes, yess, yesss, yeah, yeh, yea, yah, ya, yep, yepp, yup, yeppers, yessir, yse, yeas, yus, yas, aye,
+        yes, ye, yess, yesss, yeah, yeh, yea, yah, ya, yep, yepp, yup, yeppers, yessir, yse, yeas, yus, yas, aye,
         affirmative, yes-please, {hell|heck} {yes|yeah}, {that's|it's|that is} a yes, {my|the} answer is yes,
         i {said|say} yes, i already said yes, 👍, 👌, ✅, ✔, ☑, +1, thumbs up
     """,
@@ -162,18 +180,24 @@ VOCABULARY = {
         try {{it |that |}}{{again|once more|one more time}}, go ahead, go right ahead, go for it, crack on, procede,
         proceeed, go ahaed, go head, goahead, fire {{it|that}} off, checkout, hit {{send|go}},
         put me down {{for that|for it|}},
+        go {{nuts|wild|forward|right on}}, carry {{it|that|this}} out, {{send|push}} it through,
+        take care of {{it|that|them|both}}, {{please |}}start the {_DEAL}, consider {{it|that|this}} confirmed,
+        {_I_AM} {{ok|okay|fine}} to {{go ahead|proceed}},
+        do the {_DEAL}, {{i|we}} do {{wish|want}} to proceed,
         make {{the|that|this|these|those}} {{change|changes|switch|swap|update|updates|exchange|booking|payment}},
         go {{through|ahead|forward}} with, move {{forward|ahead}}, proceed, carry on,
         do {{it|that|this|these|those|so|both|them|all of it|all of them}}, do the {{thing|needful}},
         make it {{so|happen}}, get {{it|this|that}} {{done|over with|going|moving|started}}, get on with it, ship it,
         lock {{it|that|this}} in,
         {{pull the trigger|fire away|let it rip|let 'er rip|let her rip|have at it|hit it|punch it|full speed ahead}},
-        full steam ahead, {{be my guest|knock yourself out|by all means|count me in|sign me up|so be it}},
+        full steam ahead, {{be my guest|knock yourself out|by all means|count me in|count us in|sign me up|so be it}},
         do {{what|whatever}} you {{need|have}} to {{do|}}, go on then, run with {{it|that}}, roll with {{it|that}},
         give it a {{go|shot|try|whirl}}, put it through,
         {{i|we}} {{hereby |do |also |fully |}}{{confirm|approve|authorize|authorise|consent|accept}},
         {{i|we}} can confirm, {{i|we}} agree to, {_I_AM} confirming, confirming,
         {_I_WILL} {{take|accept}} {{it|that|them}},
+        {{you have|you've got}} my {{sign-off|sign off|vote|full approval|full permission|full consent}},
+        go for {{both|them|all of them}},
         you have my {{approval|permission|consent|blessing|go-ahead|go ahead|ok|okay|authorization|confirmation}},
         {{you've got|you have|i give you|giving you}} {{the|my|a}} {{green light|go-ahead}}, permission granted,
         i give {{you |}}{{my |}}{{approval|permission|consent}}, {{consider it|this is my}} {{approved|confirmation}},
@@ -181,11 +205,20 @@ VOCABULARY = {
         {_I_AM} {{fine|good|ok|okay|happy|on board|cool|comfortable|alright}} with {{that|it|this|those|these}}
     """,
     GOOD: f"""
+        sure can, you {{do|have it|have that}}, {{you've|you have|you}} got {{it|that}} right, done deal, all set,
+        acknowledged,
+        {{is|everything's|it's|all|looks}} in order, {{that's|that is}} the right one,
+        sounds {{fab|lovely|brilliant|awesome}},
+        {{that's|that is}} {{exactly |precisely |just |}}what {{i'd|i would}} like,
+        no {{issue|issues}} {{here|from me|with that}}, {{would|that'd|that'll}} help {{a lot|}},
+        good to {{submit|book|order|run}},
         {{that's|it's|that is}} {{ok|okay}} {{with|by}} me, {{you've|you}} got it, go-ahead,
         {{go-ahead|approval|permission}} {{given|confirmed}}, ready,
         {{looks|look|sounds|sound|seems|is|are|is all|are all|all}} {_FINE}, {{looks|sounds|seems|is all}} {{ok|okay}},
-        {{that's|it's|that's all|it's all|everything's}} {_FINE}, {{that's|it's}} {{totally|absolutely|perfectly}} fine,
-        {{that'd|would|will|that'll}} be {{great|fine|good|perfect|helpful|wonderful|lovely|nice|awesome|amazing}},
+        {{that's|it's|that's all|it's all|everything's|that is|it is|this is}} {_FINE},
+        {{this is|that is|that's|it's}} {{confirmed|approved}}, {{that's|it's}} {{totally|absolutely|perfectly}} fine,
+        {{that'd|would|will|that'll}} be {{really |very |so |super |}}
+            {{great|fine|good|perfect|helpful|wonderful|lovely|nice|awesome|amazing}},
         {{fine|good|ok|okay|alright|cool}} {{by|with}} me, sounds like a {{plan|deal|good plan|good idea}},
         {{that's|that is}} {{exactly |}}what {{i|we}} {{want|need|wanted|asked for|meant}}, that's the one,
         {{couldn't|could not}} agree more, can't {{argue with that|say no|say no to that}}, {{no|without a}} doubt,
@@ -195,7 +228,8 @@ VOCABULARY = {
         green light, greenlit, {{it's|that's|you got|you've got|you have|we have}} a {{deal|go}}, deal, sold, agreed,
         agree, {{i|we}} agree, approved, approve, confirm, confirmed, accept, accepted, authorized, authorised, granted,
         allow, allowed, {{approve|confirm|allow}} {{it|that|this|them|all|both}}, continue, go, go on, keep going,
-        please do, let's roll, {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it, i trust you,
+        {{please|pls|plz}} do, let's roll, let's {{goo|gooo|goooo}}, works 4 me, {{would|i'd|i would}} love that,
+        {{i|we}} {{do|would}}, {{it|that}} {{does|is}}, {{i |}}love it, i trust you,
         please and thank you, {{off|away}} {{it goes|you go|we go}}, {{i'm|i am}} happy,
         {{happy|fine|good|ok|okay}} with {{that|it|this}}, {_ID_LIKE} that, i'd appreciate {{that|it}},
         i would appreciate {{that|it}}, {_I_AM} {{in|ready|on board|game|sure|positive|certain|all for it}}, why not,
@@ -206,11 +240,11 @@ VOCABULARY = {
         {{ok|okay|fine|cleared}} to {{send|merge|deploy|delete|ship|book|go|run}}
     """,
     OKAY: """
-        ok, okk, okay, okey, oki, okie, o.k, k, kk, y, okey dokey, okie dokie, okey-dokey, okie-dokie, alright,
+        ok, okk, okay, okayy, okey, oki, okie, o.k, k, kk, y, okey dokey, okie dokie, okey-dokey, okie-dokie, alright,
         alrighty, aight, sure, sure thing, for sure, fine, very well, absolutely, definitely, certainly, of course, ofc,
         totally, indeed, exactly, precisely, correct, you bet, you betcha, uh huh, uh-huh, mhm, mm-hmm, roger,
         roger that, perfect, great, good, excellent, awesome, wonderful, lovely, brilliant, fantastic, cool, sweet,
-        super, gladly, amazing, brill, grand, splendid, fair enough, 10-4, ack, righto, 🚀,
+        super, fab, champion, ace, gladly, amazing, brill, grand, splendid, fair enough, 10-4, ack, righto, 🚀,
         {i'm|i am|we're|we are} {fine|good|ok|okay|happy} with
     """,
     NO: "no, nope, nah, naw, n, negative, noo, nooo, 👎, ❌, 🚫, 🛑, ⛔, ✋, -1",
@@ -220,7 +254,8 @@ VOCABULARY = {
     """,
     STOP: f"""
         no {{thanks|thank you|way|deal|chance|go}}, {{hell|heck}} no, {{that's|it's|that is}} a {{hard |}}no,
-        yes and no, {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not, thumbs down,
+        yeah right, yes and no, {{absolutely|definitely|certainly|of course|better|rather|please|let's|probably}} not,
+        thumbs down,
         not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|
              this time| ready|quite}},
         not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}},
@@ -228,14 +263,15 @@ VOCABULARY = {
         {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
         {{change|changed|changing}} my mind, second {{thought|thoughts}}, {{i|we}} take {{that|it}} back, back out,
         {{i|we}} {{refuse|decline|object|withdraw|retract|revoke|disagree|reject}}, {_I_WILL} {{pass|skip}}, hard pass,
-        {{just |}}{{kidding|joking}}, jk, /s, sike, psych, as if, yeah right, sure you {{are|will|did}},
+        {{just |}}{{kidding|joking}}, jk, /s, sike, psych, as if, sure you {{are|will|did}},
         {{go|look|shop|try}} elsewhere, nack, i hope not, {{in your dreams|over my dead body}}, pigs fly,
         hell freezes over, {{do|handle|send|book|run}} {{it|that|this}} {{myself|yourself}}, do nothing,
         {{leave|keep}} {{it|them|things|everything}} {{as is|as-is|as it is|as they are|alone|be|the way}}, let it be,
         {{thanks|thank you}} {{anyway|anyways|though}}, under no circumstances, on no account,
         no need to {{proceed|do}}, don't bother, don't have my {{approval|permission|consent}},
         {{one|just a|give me a|gimme a|wait a}} {{sec|second|moment|minute|min}}, go away, denied, rejected,
-        {{some other|another}} time, {{meant|mean}} no, {{answer is|say|said}} no, {{spoke|sent that}} too soon
+        {{some other|another}} time, {{meant|mean}} no, {{answer is|say|said}} no, {{spoke|sent that}} too soon,
+        meant for {{another|someone else|a different}}, wrong {{chat|window|button|thread}}
     """,
     HALT: f"""
         stop, wait, abort, halt, pause, hold, skip, pass, deny, reject, quit, declined,
@@ -260,7 +296,8 @@ VOCABULARY = {
         if, iff, unless, {as|so} long as, provided that, providing, assuming, supposing, on {the |one |}condition,
         until, till, subject to, contingent, conditional, conditionally, depending, only {if|when|after|once},
         otherwise, in the event, {no|not} more than, at most, not to exceed, as far as, given that it,
-        should {there|the|anything|everything}, barring, given {a|an|enough}, caveat, proviso, {only|just} in case,
+        should {there|the|anything|everything}, barring, given {a|an|enough}, caveat, proviso, my {one |}condition,
+        {only|just} in case,
         in case
     """,
     WHEN: """
@@ -269,7 +306,8 @@ VOCABULARY = {
     """,
     FIRST: """
         first, beforehand, before, prior to, {ask|check with|run it by|run it past|clear it with} me,
-        {need|needs|have|has} to {approve|sign off|agree}, {needs|need|requires} {approval|sign-off|sign off}
+        {need to|needs to|have to|has to|must} {approve|sign off|sign|agree|authorise|authorize|okay},
+        {needs|need|requires} {approval|sign-off|sign off}
     """,
     LATER: """
         later, tomorrow, tonight, eventually, someday, sometime, next {week|month|year|time|sprint},
@@ -283,7 +321,7 @@ VOCABULARY = {
     INSTEAD: """
         instead, rather, actually, make {it|that}, change {it|that} to, correction, i meant,
         with one {change|exception}, one {change|tweak|correction|caveat|condition}, without, should be, {my|the} other,
-        a different, leave out, swap {it|that} for
+        other way {around|round}, a different, leave out, swap {it|that} for
     """,
     ONLY: "only, just the, just for, just to, just one, half",
     OBJECT: """
@@ -291,7 +329,7 @@ VOCABULARY = {
         terrible idea, unacceptable, {a|my} mistake, outrageous, ridiculous, insane, crazy, oops, whoops,
         {get|gets} {me|us} fired, if you want to {break|ruin|lose}, see what happens, i dare you, furious, sue, regret,
         you're fired, lose {my|your} job, stolen, {is|has|it's} {expired|closed}, {that's|is} {the|a} problem,
-        on purpose, my old {card|address}
+        already {paid|sent|done|booked|ordered|cancelled|canceled}, i just love, on purpose, my old {card|address}
     """,
     WORRY: """
         how much, cost, costs, fee, fees, price, free, refundable, safe, reversible, undone, risk, risks, catch,
@@ -319,7 +357,8 @@ VOCABULARY = {
         {_ID_LIKE} {{you |}}to, {_ID_LIKE}, {{i|we}} need {{you |}}to, {{i|we}} need, i wanna, let's, let us, {_I_WILL},
         i'd also like {{to|}}, i would also like {{to|}}, i also {{want|need|wanted}} {{to|}}, i just {{want|need}} to,
         i {{really|still|do}} {{want|need}} {{to|}}, {{you|we}} {{can|may|should}}, feel free to,
-        you're {{free|clear|cleared}} to, {_I_AM} {{ready|happy|good|willing|looking|hoping|trying|going}} to,
+        you're {{free|clear|cleared|good|ok|okay|fine}} to,
+        {_I_AM} {{ready|happy|good|willing|looking|hoping|trying|going}} to,
         {{i'm|i am}} ready for you to, i was hoping to, {{i've|i have}} decided to, {{i'm|i am}} looking for, help me,
         time to, happy to, ready to, {{i'm |i am |}}happy for you to
     """,
@@ -367,6 +406,11 @@ VOCABULARY = {
     """,
     PLEASE: "please, pls, plz, pretty please, kindly, por favor, s'il vous plaît, bitte",
     FILLER: """
+        ooh, oo, aw, aww, ha, yay, phew, yolo, thanku, thankyou, tysm, thanks a million, very, quite, well then,
+        if you wouldn't mind, {it |}doesn't matter, before the {price|fare} {goes up|rises|changes},
+        if you can believe it, nothing to add, no harm done,
+        sadly, unfortunately, alas, thank {goodness|god}, out of curiosity, by any chance, {i'm|i am} afraid,
+        {no|not a} big deal, {is no|isn't a|is not a} {problem|big deal}, i appreciate {your help|the help|that},
         oh, ah, god, gosh, omg, well, um, uh, hmm, hm, ugh, sigh, eh, wow, lol, haha, hi, hey, hello, just, now, right,
         right {now|away}, asap, immediately, already, again, really, sir, ma'am, mate, man, dude, buddy, thanks,
         thank you, thx, ty, ta, na, yaar, goodnight, cheers, {thanks|thank you} {so much|very much|a lot|a ton|again},
@@ -376,6 +420,7 @@ VOCABULARY = {
         as {is|planned|proposed|described|discussed},
         {thanks|thank you} {so much |very much |}for
             {your help|the help|helping|everything|checking|asking|reminding me|flagging|your patience},
+        {i want to|i'd like to|let me|i have to|i must} {make it clear|be clear|be honest|admit|say},
         for real, just to {be clear|confirm|clarify}, in advance, for {god's|goodness|heaven's} sake, oui, merci,
         merci {beaucoup|bien}, gracias, danke, grazie, 🙏, 🙂, 😊, 😀, 🎉, -, honestly, overall,
         up, out, off, over, away,
@@ -395,6 +440,7 @@ VOCABULARY = {
     THEN: "then, in that case, and then",
     ALSO: """
         also, additionally, separately, by the way, btw, on {another|a different|a separate} note, one more thing, next,
+        unrelated, unrelated but, {once|when|after} we're {done|finished},
         after that, actually i also, afterwards, afterward, another {thing|question|issue},
         {a |}quick {question|questions}, plus,
         {once|when|after} {that's|that is|it's|it is|you're|this is}
@@ -409,13 +455,19 @@ VOCABULARY = {
         {i'm|i am} {disappointed|annoyed}, reluctantly, under protest
     """,
     ASIDE: f"""
-        because, since, cos, coz, cuz, as {{i|we}}, now that, seeing as, even {{if|though}},
-        {{the|my}} reason {{is|for|being}}, sorry if,
+        because, since, cos, coz, cuz, as {{i|we}}, now that, seeing as, {{even|même}} {{if|though|si}},
+        {{the|my}} reason {{is|for|being}}, understood that, sorry if,
         {{i|we}} {{understand|know|realise|realize}} {{that|the|it|it's|this|i|there|what}},
         {{i|we}} {{just |only |}}hope, {{someone|somebody|anyone|a person|an agent}} who,
         {_I_AM} {{disappointed|annoyed|sorry|sad|aware}} that, it's {{a shame|a pity}} that
     """,
     HARMLESS: f"""
+        no way {{around|round}}, not feeling {{well|great|good}}, so {{i'm|i am|we're|it's}} not, no hard feelings,
+        won't change, hold on to, even without, rather not {{get into|discuss|talk}},
+        not {{very |so |}}good {{with|at}},
+        can't make it, never {{open|use|read|watch|wear}}, nothing wrong, {{isn't|aren't|not}} changing,
+        {{won't|not going to|haven't|not}} {{change|changed|changing}} my mind, without {{telling|warning}},
+        no need to {{explain|apologize|apologise|rush|hurry|repeat}}, {{i |}}already told you,
         {{have|has}} been told, {{i|we}} never {{open|use|read|watch|wear|need|go}},
         {{nobody|no one}} {{else |}}{{is using|uses|needs|will miss|is on|depends on}}, can't believe,
         nothing {{reads|uses|needs}}, oh no, not {{bad|too bad|so bad}}, no need for {{anything else|more}},

@@ -37,7 +37,7 @@ def find(agreement: Agreement, sentences: list[list[Token]], proposal: Proposal)
         is_own, tells = number == agreement.sentence, number in agreement.told_in
         moved_on = moved_on or (number > agreement.sentence and _changes_subject(tokens))
         if number < agreement.sentence:
-            found = _before(agreement, cues, is_short)
+            found = _before(agreement, tokens, is_short, proposal)
         elif (beside > 0 or is_short) and not moved_on:
             place = agreement.place if is_own else -1
             found = _beside(Sentence(tokens, cues, place, is_own or tells, is_short, agreement, proposal))
@@ -59,21 +59,31 @@ def _changes_subject(tokens: list[Token]) -> bool:
     return False
 
 
-def _before(agreement: Agreement, cues: dict[str, str], is_short: bool) -> Reading | None:
+def _before(agreement: Agreement, tokens: list[Token], is_short: bool, proposal: Proposal) -> Reading | None:
     """Doubts voiced earlier are settled by a plain yes or a go-ahead. Conditions and other people's words are not."""
+    cues = dict(tokens)
     if is_short and said.ANYWAY not in cues:
         for cue in (said.IF, said.FIRST, said.SAID, said.ONLY):
             if cue in cues:
                 return Reading(UNCLEAR, cues[cue])
         if cues.get(said.WHEN) in said.MAKE_SURE:
             return Reading(UNCLEAR, cues[said.WHEN])
-        if cues.get(said.INSTEAD, "actually") != "actually":
+        if cues.get(said.INSTEAD, "actually") != "actually" and not _asks_for_the_proposal(tokens, proposal):
             return Reading(REQUESTS, cues[said.INSTEAD])
     if said.GO not in agreement.cues and (is_short or said.YES not in agreement.cues):
         for cue in (said.HEDGE, said.NOT, said.OBJECT, said.WORRY if QUERY in cues else QUERY):
             if cue in cues:
                 return Reading(UNCLEAR, cues[cue])
     return None
+
+
+def _asks_for_the_proposal(tokens: list[Token], proposal: Proposal) -> bool:
+    """ "I'd like to return the bottle instead" amends nothing once that is what the assistant proposes."""
+    verb = max((place for place, (cue, _) in enumerate(tokens) if cue in VERBS), default=None)
+    if verb is None or tokens[-2][1] != "instead" or not proposal.proposes(tokens[verb][1]):
+        return False
+    named = [words for cue, words in tokens[verb + 1 : -2] if cue is not said.PLAIN]
+    return bool(named) and all(map(proposal.has, named)) and proposal.asks_only_to(tokens[verb][1])
 
 
 def _far(tokens: list[Token], tells_to_act: bool, is_settled: bool = False) -> Reading | None:
@@ -110,6 +120,8 @@ def _beside(sentence: Sentence) -> Reading | None:
             return _far(tokens[place:], tells_to_act=False, is_settled=not sentence.in_short_turn)
         if cue in DOUBTS and (place >= overruled or cue is said.IF) and DOUBTS[cue](sentence, place):
             return Reading(DECLINES if cue is said.HALT else UNCLEAR, words)
+        if place < agreed_at and words.startswith(("make", "other way")) and AMENDMENTS.get(cue):
+            return Reading(REQUESTS, words)  # "make it $400 and we have a deal"
         if cue in AMENDMENTS and place > agreed_at and AMENDMENTS[cue](sentence, place):
             is_definite = _INDEFINITE.isdisjoint(sentence.cues) and cue is not said.LATER and cue is not said.LOOK
             return Reading(REQUESTS if is_definite else UNCLEAR, words)
