@@ -92,7 +92,7 @@ def _remote(url: str, headers: tuple[str, ...]) -> Server:
     try:
         from llmcontract.integrations.proxy.http import Remote
     except ModuleNotFoundError as error:
-        raise Error(f"--url needs {error.name}: pip install 'llmcontract[proxy]'") from None
+        raise Error(f"--url needs {error.name}: pip install httpx2") from None
     return Remote(url, {name: value.strip() for name, _, value in pairs})
 
 

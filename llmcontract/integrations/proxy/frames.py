@@ -57,7 +57,7 @@ def from_client(line: bytes) -> Message:
         raise Rejected(f"an id is a string of 1 to {MOST_NAME_CHARACTERS:,} characters, or an integer below 2^53")
     if problem := _envelope_problem(frame):
         raise Rejected(problem, id=id)
-    if len(data) > 2 * MOST_DEPTH and _is_too_deep(frame):
+    if _may_be_too_deep(data) and _is_too_deep(frame):
         raise Rejected(f"the message is nested past the limit of {MOST_DEPTH}", id=id)
     if problem := _parameters_problem(frame):
         raise Rejected(problem, INVALID_PARAMS, id)
@@ -100,7 +100,7 @@ def _one_line(line: bytes) -> bytes:
 
 def _folded(key: str) -> str:
     """Some decoders match keys in any letter case, and some stop at a NUL."""
-    return key.partition("\0")[0].upper().casefold()
+    return key.lower() if key.isascii() and "\0" not in key else key.partition("\0")[0].upper().casefold()
 
 
 _SPELLINGS = {_folded(key): key for key in (*_MEMBERS, *_PARAMETERS)}
@@ -203,6 +203,11 @@ def _parameters_problem(frame: Json) -> str | None:
     if not (isinstance(name, str) and _is_id(name) and name == name.strip()):
         return f"a tool's name is 1 to {MOST_NAME_CHARACTERS:,} printable characters, with no space at either end"
     return None if isinstance(params.get("arguments"), dict | None) else "`arguments` must be an object"
+
+
+def _may_be_too_deep(data: bytes) -> bool:
+    """Counting brackets is quicker than walking a short message, and slower for a long one."""
+    return len(data) > 20 * MOST_DEPTH or data.count(b"{") + data.count(b"[") >= MOST_DEPTH
 
 
 def _is_too_deep(frame: Json) -> bool:
