@@ -110,11 +110,7 @@ class Names:
                 if right.op == "name" and right.value in context.registers:
                     expr = expr._replace(operands=(left, right._replace(op="variable")))
         operands = tuple([self.term(operand, context, depth + 1) for operand in expr.operands])
-        term = Term(expr.op, operands, expr.value, expr.span)
-        if expr.op in ("list", "map", "+") and all(operand.op == "const" for operand in operands):
-            with suppress(Fault):  # left for the event to report
-                return Term("const", (), compile_term(term)(Scope({})), expr.span)
-        return term
+        return _folded(Term(expr.op, operands, expr.value, expr.span))
 
     def loops(self, loops: tuple[Expr, ...], context: Context, depth: int = 0) -> tuple[tuple[Term, ...], Context]:
         """The resolved loops, and the context inside them."""
@@ -242,7 +238,7 @@ class Names:
         operands = tuple([self.term(operand, context, depth + 1) for operand in expr.operands])
         if name in ("matches", "extract") and operands[1].op == "const":
             _check_pattern(name, operands[1])
-        return Term("call", operands, name, expr.span)
+        return _folded(Term("call", operands, name, expr.span))
 
 
 def count_so_far(event: str, span: Span) -> Term:
@@ -251,6 +247,15 @@ def count_so_far(event: str, span: Span) -> Term:
 
 def takes(name: str, wanted: int, given: int) -> str:
     return f"`{name}` takes {wanted} argument{'s' * (wanted != 1)}, not {given}"
+
+
+def _folded(term: Term) -> Term:
+    """What is built from constants alone is worked out now."""
+    is_builder = term.op in ("list", "map", "+", "*") or (term.op, term.value) == ("call", "time")
+    if is_builder and all(operand.op == "const" for operand in term.operands):
+        with suppress(Fault):  # left for the event to report
+            return Term("const", (), compile_term(term)(Scope({})), term.span)
+    return term
 
 
 def _evaluate(term: Term) -> Any:

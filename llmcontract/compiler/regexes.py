@@ -68,11 +68,13 @@ def extractor(pattern: str) -> Callable[[str], list[str]]:
     group = min(1, compiled.groups)
 
     def extract(text: str) -> list[str]:
-        matches = islice(compiled.finditer(well_formed(text)), limits.EXTRACTED + 1)
-        found = [match.group(group) for match in matches]
+        is_ascii = text.isascii()  # then bytes will do, whose offsets RE2 need not convert
+        text = text if is_ascii else well_formed(text)
+        matches = islice(compiled.finditer(text.encode() if is_ascii else text), limits.EXTRACTED + 1)
+        found = [match.span(group) for match in matches]
         if len(found) > limits.EXTRACTED:
             raise Fault(f"more matches than the limit of {limits.EXTRACTED:,}")
-        return [part for part in found if part is not None]
+        return [text[start:end] for start, end in found if start >= 0]
 
     return extract
 

@@ -10,6 +10,7 @@ from llmcontract.compiler.values import Fault, show
 
 _MOST_FACTS = 4
 _MOST_VALUES = 5
+_MOST_FIELDS = 4
 _T = TypeVar("_T")
 
 
@@ -97,6 +98,8 @@ def _worth_showing(term: Term) -> list[tuple[str, Any]]:
     if term.op == "call" and term.value == "matches":
         operands = operands[:1]
     fields = [part for part in term.walk() if part.op == "field" and part is not term]
+    if len({field.value for field in fields}) > _MOST_FIELDS:  # no telling which of them mattered
+        fields = []
     shown = {
         part.text: part for part in (*operands, *fields) if part.op != "table" and (part.op != "const" or part.alias)
     }
