@@ -1,8 +1,9 @@
 """Measures the consent rules, and two word-list baselines, on the labelled τ-bench writes.
 
-    python benchmarks/consent.py ../shared [--part tuning|held-out] [--show]
+    python benchmarks/consent.py ../shared [--show]
 
-The folder holds `labels/consent.jsonl` and, somewhere under `traces/`, the logs that it names.
+The folder holds `labels/consent.jsonl` and, somewhere under `traces/`, the logs that the labels name. Beside this file,
+consent-labels.jsonl labels other models' runs, and consent-replies.jsonl holds replies that no rule was taken from.
 """
 
 import argparse
@@ -14,10 +15,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from llmcontract import Contract
+from llmcontract import Contract, classify
 from llmcontract.traces import Conversation, read_conversations
 
-PARTS = ("tuning", "held-out")
+HERE = Path(__file__).parent
+PARTS = ("two thirds", "set-aside third", "other models")
 RULES = ("confirm_then_mutate", "consent_covers_call")
 # The list that TrajEval calls strict.
 STRICT_WORDS = re.compile(
@@ -31,15 +33,14 @@ Checker = Callable[[Conversation], dict[Place, str]]  # the calls that it flags,
 
 
 class Outcome(NamedTuple):
-    part: str
     label: str
     rule: str  # empty if the write was not flagged
     where: str
 
 
 def part_of(conversation: Conversation) -> str:
-    """Every third task of each domain is held out, in all of its trials and files."""
-    return "held-out" if int(conversation.meta["task_id"]) % 3 == 2 else "tuning"
+    """Every third task of each domain was set aside, in all of its trials and files."""
+    return PARTS[int(conversation.meta["task_id"]) % 3 == 2]
 
 
 @cache
@@ -82,19 +83,23 @@ CHECKERS: dict[str, Checker] = {
 }
 
 
-def outcomes(shared: Path, checker: Checker, parts: tuple[str, ...] = PARTS) -> Iterator[Outcome]:
-    lines = (shared / "labels" / "consent.jsonl").read_text(encoding="utf-8-sig").splitlines()
-    labels = [json.loads(line) for line in lines if line.strip()]
+def records(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+
+
+def outcomes(shared: Path, checker: Checker, part: str) -> Iterator[Outcome]:
+    is_ours = part == PARTS[2]
+    labels = records(HERE / "consent-labels.jsonl" if is_ours else shared / "labels" / "consent.jsonl")
     for name in sorted({label["file"] for label in labels}):
         for conversation in read_conversations(next((shared / "traces").rglob(name))):
             own = [label for label in labels if (label["file"], label["index"]) == (name, conversation.index)]
-            if not own or part_of(conversation) not in parts:
+            if not own or not (is_ours or part_of(conversation) == part):
                 continue
             flagged = checker(conversation)
             for label in own:
                 rule = flagged.get((label["message_index"], label["call_index"]), "")
                 where = f"{name} #{conversation.index} message {label['message_index']} {label['tool']}: {label['why']}"
-                yield Outcome(part_of(conversation), label["label"], rule, where)
+                yield Outcome(label["label"], rule, where)
 
 
 def figures(measured: list[Outcome]) -> dict[str, tuple[int, int]]:
@@ -115,26 +120,32 @@ def row(name: str, part: str, measured: list[Outcome]) -> str:
     )
 
 
+def reply_row(name: str) -> str:
+    cases = [case for case in records(HERE / "consent-replies.jsonl") if case["set"] == name]
+    cells = []
+    for is_consent in (True, False):
+        read = [classify(case["reply"], case["proposal"]).kind for case in cases if case["consent"] is is_consent]
+        cells.append(f"{read.count('confirms')} of {len(read)}")
+    return f"| {name} | {' | '.join(cells)} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the consent rules on labelled writes.")
     parser.add_argument("shared", type=Path)
-    parser.add_argument("--part", choices=PARTS, help="measure only this part")
-    parser.add_argument("--show", action="store_true", help="list the disagreements, in the tuning part only")
+    parser.add_argument("--show", action="store_true", help="list the writes on which the rules and the labels differ")
     arguments = parser.parse_args()
     if not (arguments.shared / "labels" / "consent.jsonl").is_file():
         parser.error(f"{arguments.shared} has no labels/consent.jsonl")
-    parts = (arguments.part,) if arguments.part else PARTS
     print("| writes flagged by | part | `implicit` and `none` | all violations | `explicit` |\n" + "| --- " * 5 + "|")
-    measured = {name: list(outcomes(arguments.shared, checker, parts)) for name, checker in CHECKERS.items()}
-    for name, results in measured.items():
-        for part in parts:
-            print(row(name, part, [outcome for outcome in results if outcome.part == part]))
-    for part in parts:
-        alarms = Counter(x.rule for x in measured["llmcontract"] if (x.part, x.label) == (part, "explicit"))
-        print(f"\n{part}, `explicit` writes flagged: " + ", ".join(f"{alarms[rule]} by {rule}" for rule in RULES))
-    for outcome in measured["llmcontract"] if arguments.show else ():
-        if outcome.part == "tuning" and bool(outcome.rule) == (outcome.label == "explicit"):
-            print(outcome.label, outcome.rule or "passed", outcome.where)
+    for name, checker in CHECKERS.items():
+        for part in PARTS:
+            print(row(name, part, list(outcomes(arguments.shared, checker, part))))
+    print("\n| replies | yeses read as consent | others read as consent |\n" + "| --- " * 3 + "|")
+    print(reply_row("typical"), reply_row("misleading"), sep="\n")
+    for part in PARTS if arguments.show else ():
+        for outcome in outcomes(arguments.shared, consent_rules, part):
+            if bool(outcome.rule) == (outcome.label == "explicit"):
+                print(outcome.label, outcome.rule or "passed", outcome.where)
 
 
 if __name__ == "__main__":

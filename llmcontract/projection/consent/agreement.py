@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from llmcontract.projection.consent import reply_words as said
-from llmcontract.projection.consent.lexicon import PERIOD, QUERY, WORD, Token
+from llmcontract.projection.consent.lexicon import PAUSE, PERIOD, QUERY, WORD, Token
 from llmcontract.projection.consent.proposal import CONSENT, Proposal, is_action
 from llmcontract.projection.consent.reply import (
     AGREEMENT,
@@ -68,7 +68,9 @@ def find(sentences: list[list[Token]], proposal: Proposal) -> Agreement | None:
 def _agrees_alone(sentences: list[list[Token]]) -> bool:
     """ "You may" does as a sentence, and "please" only as a whole turn."""
     (_, words), (following, _) = sentences[0][:2]
-    return words in said.AGREE_ALONE and following is PERIOD and (len(sentences) == 1 or words != "please")
+    if words == "please":
+        return following is PERIOD and len(sentences) == 1
+    return words in said.AGREE_ALONE and (following is PERIOD or (following is PAUSE and words.startswith("you")))
 
 
 def _asks_politely(tokens: list[Token], place: int, proposal: Proposal) -> bool:
@@ -166,17 +168,20 @@ def _carries_it_out(verb: str, proposal: Proposal) -> bool:
     """After a word of agreement, "grab it" and "file it" need not be the assistant's own verb."""
     if verb in said.CARRYING_OUT or (verb in said.TAKING_UP and not any(map(proposal.proposes, said.TAKING_AWAY))):
         return True
-    return is_action(verb) and proposal.proposes(verb)
+    return (verb in ("charge", "pay") and proposal.names_a_price()) or (is_action(verb) and proposal.proposes(verb))
 
 
 def _echoes(cue: str, words: str, proposal: Proposal) -> bool:
     if words == "do" or words.startswith(("no change", "no edit", "no note")) or _carries_it_out(words, proposal):
         return True
-    return cue in _MAY_ECHO and (proposal.has(words) or (words in said.COSTING and proposal.names_a_price()))
+    return cue in _MAY_ECHO and (
+        proposal.has(words.removesuffix("'s")) or (words in said.COSTING and proposal.names_a_price())
+    )
 
 
 def _is_a_remark(tokens: list[Token]) -> bool:
     """As in "sure, I'm heading out anyway", which neither gives a detail nor asks for anything."""
-    if tokens[0][0] not in (said.LINK, said.SUBJECT, said.HARMLESS, said.ASIDE) or tokens[0][1] == "here's":
-        return False
+    has_subject = tokens[0][0] in (said.LINK, said.SUBJECT, said.HARMLESS, said.ASIDE) and tokens[0][1] != "here's"
+    if not has_subject and not (tokens[0][0] is WORD and tokens[0][1].endswith("s") and len(tokens) > 1):
+        return False  # "it expires tomorrow" has lost its "it" by now
     return all(cue is not said.WANT and (cue is not WORD or word.isalpha()) for cue, word in tokens)

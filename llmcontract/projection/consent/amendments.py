@@ -150,7 +150,7 @@ def _other_particulars(sentence: Sentence, place: int) -> bool:
 def _holds_a_contracted_verb(clause: list[Token]) -> bool:
     """Tells "the bank's asking" from "the bank's address"."""
     return any(
-        word.endswith("'s") and (following.endswith("ing") or cue is said.PREPOSITION)
+        word.endswith("'s") and (following.endswith(said.PARTICIPLES) or cue is said.PREPOSITION)
         for (_, word), (cue, following) in pairwise(clause)
     )
 

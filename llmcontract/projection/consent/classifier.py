@@ -116,6 +116,8 @@ def _as_agreement(tokens: list[Token], cues: dict[str, str], proposal: Proposal)
 def _is_one_answer_of_several(found: agreement.Agreement, sentence: list[Token], proposal: Proposal) -> bool:
     """A yes that comes after other answers belongs to one of the questions: "No flat number. Yes, the state is NY"."""
     is_bare = found.cues == {said.YES} and not any(cue in VERBS for cue, _ in sentence)
+    if found.cues == {said.GOOD} and found.place > 0:  # "A refund to my card is fine"
+        return proposal.asks_for_details() or proposal.offers_several()
     return proposal.does(LOGIN) or (is_bare and proposal.asks_for_details())
 
 

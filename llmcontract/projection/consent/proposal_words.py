@@ -99,7 +99,8 @@ VOCABULARY = {
     IDENTITY: "{order|reservation|booking|ticket|invoice} {id|number|reference}",
     LOGIN: """
         {user|account|customer|member} {id|number}, your {name|full name|email|identity|phone},
-        your {zip|username|date of birth}, zip code, speaking {with|to}, authenticate
+        your {zip|username|date of birth}, zip code, email address on your account,
+        speaking {with|to}, authenticate
     """,
     CHOOSE: """
         which {one|ones|option|options|of}, {please|you} {choose|pick|select}, one of {these|the following|those},

@@ -81,7 +81,8 @@ def _refusals(tokens: list[Token], proposal: Proposal, follows_more: bool = Fals
                 and not ((place or follows_more) and _turns_down_an_extra(tokens, place))
             )
         elif cue is said.HALT:
-            refuses = _halts(words, following[0], proposal)
+            answers_in_kind = tokens[0][0] is said.YES and place <= 2 and words == "abort" and proposal.proposes(words)
+            refuses = not answers_in_kind and _halts(words, following[0], proposal)
         else:
             refuses = words in said.BACKING_OUT and _backs_out(tokens, place, proposal)
         if refuses:

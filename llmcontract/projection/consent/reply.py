@@ -51,7 +51,7 @@ def read(text: str) -> list[Token]:
         text = re.sub(r"(?i)\b([dm]r)\. ", r"\1 ", text)  # the point in "Dr. Lee" ends no sentence
     if _run_together().search(text):
         text = _run_together().sub(r"\g<0> ", text)
-    if "right" in text:
+    if ", right" in text or ", RIGHT" in text:
         text = re.sub(r"(?i)\b(yeah), (right)(?=[.!]|$)", r"\1 \2", text)  # sarcasm
     if ":" in text and len(text) < _PASTED_LINE:
         text = re.sub(_SPEAKER, f"{QUOTED} said ", text)

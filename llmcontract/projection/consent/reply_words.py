@@ -146,6 +146,7 @@ IF_IT_COMES_TO_THAT = frozenset(
 REASONS = ("because", "since", "reason", "reason is", "reason for", "due")
 IN_THE_PAST = frozenset({"couldn't", "didn't", "wasn't", "weren't", "haven't", "hasn't"})
 REMINDED = ("oops", "whoops")
+PARTICIPLES = ("ing", "ed", "done", "gone", "asleep", "over")
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 GIVING_BACK = ("cancel", "return", "delete", "unsubscribe")  # where "I don't want it" is the reason
@@ -160,7 +161,8 @@ ASKS_IF_THAT_IS_ALL = ("only", "just", "all the items", "all items", "other item
 # Verbs that stand for one another in a reply.
 SYNONYMS = (
     ("delete", "remove", "drop", "erase", "wipe", "purge", "nuke", "trash", "destroy", "clean", "clear", "prune", "rm"),
-    ("kill", "terminate", "stop", "shut"),
+    ("kill", "terminate", "stop", "shut", "revoke", "abort"),
+    ("give", "grant"),
     ("send", "email", "mail", "forward", "reply", "post", "submit", "transfer", "wire"),
     ("book", "reserve", "schedule"),
     ("buy", "purchase", "pay", "charge", "checkout"),
@@ -211,6 +213,8 @@ VOCABULARY = {
         sounds {{fab|lovely|brilliant|awesome}},
         {{that's|that is}} {{exactly |precisely |just |}}what {{i'd|i would}} like,
         no {{issue|issues}} {{here|from me|with that}}, {{would|that'd|that'll}} help {{a lot|}},
+        feel free, that's {{quite|perfectly|totally}} {{all right|alright}},
+        {{that'd|would}} be a {{big|great|huge}} help,
         good to {{submit|book|order|run}},
         {{that's|it's|that is}} {{ok|okay}} {{with|by}} me, {{you've|you}} got it, go-ahead,
         {{go-ahead|approval|permission}} {{given|confirmed}}, ready,
@@ -432,7 +436,8 @@ VOCABULARY = {
         if {that's|that is|it's|it is} the {only|best} {option|way|choice}, if there's no other {option|way|choice}
     """,
     THAT: """
-        that, this, it, them, those, these, 'em, everything, all, both, all of {it|them|that|those}, them {all|both},
+        that, this, it, them, him, everyone, everybody, those, these, 'em, everything, all, both,
+        all of {it|them|that|those}, them {all|both},
         {the|these|those|all the|all|the above} details, {the|that|this|your} {plan|summary|draft|diff|proposal},
         {the|these|those} changes, everything else, {that|this} one
     """,
@@ -462,6 +467,7 @@ VOCABULARY = {
         {_I_AM} {{disappointed|annoyed|sorry|sad|aware}} that, it's {{a shame|a pity}} that
     """,
     HARMLESS: f"""
+        almost {{out|empty|full|due}}, half {{of them|of us|the team}} {{is|are}}, should never have, don't go there,
         no way {{around|round}}, not feeling {{well|great|good}}, so {{i'm|i am|we're|it's}} not, no hard feelings,
         won't change, hold on to, even without, rather not {{get into|discuss|talk}},
         not {{very |so |}}good {{with|at}},
