@@ -57,7 +57,8 @@ def _transcript(run: list[Json]) -> Transcript:
     first = run[0]
     meta = {"contract": first["contract"], "fingerprint": first["fingerprint"], "mode": first["mode"]}
     transcript = Transcript("audit", name_of(first["conversation"]), meta)
-    entries, last_call = transcript.entries, {}
+    entries = transcript.entries
+    last_call: dict[str | None, tuple[int, Observation]] = {}
     for position, line in enumerate(run):
         if line.get("redacted"):
             transcript.meta["redacted"] = True
