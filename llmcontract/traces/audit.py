@@ -5,13 +5,20 @@ from typing import Any
 
 from llmcontract.errors import LogError
 from llmcontract.projection.observation import Observation
-from llmcontract.traces.conversation import Transcript
+from llmcontract.traces.conversation import Conversation, Transcript
 from llmcontract.traces.reader import PartFormat
 from llmcontract.traces.values import Json, name_of
 
 _VERSION = 1
 _READINGS = (None, "confirms", "declines", "requests", "informs", "unclear")
 _OBSERVED = ("user", "assistant", "call", "result", "error")
+
+
+class WholeTranscript(Transcript):
+    """It holds all that a guard saw, so what is absent did not happen, and every rule can be checked."""
+
+    def conversation(self, file: str, index: int) -> Conversation:
+        return super().conversation(file, index)._replace(lacks=frozenset())
 
 
 def is_line(value: Json) -> bool:
@@ -56,7 +63,7 @@ def runs(lines: Iterable[Json]) -> list[list[Json]]:
 def _transcript(run: list[Json]) -> Transcript:
     first = run[0]
     meta = {"contract": first["contract"], "fingerprint": first["fingerprint"], "mode": first["mode"]}
-    transcript = Transcript("audit", name_of(first["conversation"]), meta)
+    transcript = WholeTranscript("audit", name_of(first["conversation"]), meta)
     entries = transcript.entries
     last_call: dict[str | None, tuple[int, Observation]] = {}
     for position, line in enumerate(run):

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from llmcontract.errors import LogError
-from llmcontract.traces.conversation import Call, Conversation, Transcript
+from llmcontract.traces.audit import WholeTranscript
+from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.mcp_calls import Ledger, is_tool_result, outcome_of
 from llmcontract.traces.messages import conversation_key, time_of
 from llmcontract.traces.reader import PartFormat
@@ -38,13 +39,6 @@ def read_frame(frame: Json, transcript: Transcript, refused: bool = False) -> No
 
 def _is_recorded(value: Json) -> bool:
     return value.get("format") == RECORDING
-
-
-class _Recording(Transcript):
-    """It holds all that the proxy's guard saw, so what is absent did not happen."""
-
-    def conversation(self, file: str, index: int) -> Conversation:
-        return super().conversation(file, index)._replace(lacks=frozenset())
 
 
 class _Session:
@@ -126,7 +120,7 @@ class _Gatherer:
         key = conversation_key(line)
         transcript = self._stored.get(key) if line.get("stored") else None
         if transcript is None:
-            self._transcripts.append(transcript := _Recording("mcp", key))
+            self._transcripts.append(transcript := WholeTranscript("mcp", key))
             if line.get("stored"):
                 self._stored[key] = transcript
         session = self._runs[line["run"]] = _Session(transcript, directed=True)

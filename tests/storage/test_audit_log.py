@@ -227,6 +227,25 @@ def test_the_replay_command_reads_a_log_with_a_repeated_call(log, guard_for, tmp
     assert (found["id"], found["calls"], [each["rule"] for each in found["violations"]]) == ("c", 7, ["six"])
 
 
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_replay_checks_every_rule_though_no_user_spoke_and_no_result_came(log, guard_for, tmp_path, capsys, mode):
+    (path := tmp_path / "c.proto").write_text(
+        "event Yes = user confirms event In = result login event Pay = call pay event Big = call wire "
+        "protocol agreed = precedes(Yes, Pay) protocol known = precedes(In, Pay) protocol asks = never(Big) else ask"
+    )
+    guard = guard_for(Contract.load(path), mode=mode)
+    live = [guard.call("login", {}, "1"), guard.call("pay", {}, "2"), guard.call("wire", {}, "3")]
+    if mode == "enforce":
+        guard.approve(live[-1].approval)
+        live.append(guard.call("wire", {}, "3"))
+        assert live[-1].approved
+    assert run(["replay", str(path), str(log), "--format", "jsonl"]) == 1
+    found = json.loads(capsys.readouterr().out)
+    expected = [(each.rule, not verdict) for verdict in live for each in verdict.violations]
+    assert [(each["rule"], each["refused"]) for each in found["violations"]] == expected
+    assert {rule for rule, _ in expected} == {"agreed", "known", "asks"} and found["unchecked"] == []
+
+
 def test_verify_finds_a_verdict_that_the_contract_does_not_give(log, tmp_path, capsys):
     (path := tmp_path / "bank.proto").write_text(BANK)
     elsewhere = CONTRACT.guard()
