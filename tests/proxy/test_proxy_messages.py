@@ -5,7 +5,7 @@ import json
 import pytest
 from proxying import ERAS, Wire, call, content, feedback, line, request, response
 
-from llmcontract import limits
+from llmcontract import Contract, limits
 from llmcontract.integrations.proxy import frames
 
 FORBIDDEN = line(call(1, "forbidden")).strip()
@@ -18,7 +18,6 @@ UNSAFE = {
     "batch": (b"[%s]" % FORBIDDEN, None),
     "batch after a harmless message": (b"[%s,%s]" % (PING, FORBIDDEN), None),
     "empty batch": (b"[]", None),
-    "call as a notification": (b'{"jsonrpc":"2.0","method":"tools/call","params":{"name":"forbidden"}}', None),
     "two methods": (HEAD + b'"method":"ping","params":{"name":"forbidden"}}', 1),
     "two names": (HEAD + b'"params":{"name":"forbidden","name":"echo"}}', 1),
     "two ids": (HEAD + b'"id":2,"params":{"name":"echo"}}', None),
@@ -27,7 +26,8 @@ UNSAFE = {
     "escaped duplicate": (PAY % rb'{"\u0061mount":500,"amount":5}', 1),
     "duplicate in another case": (PAY % b'{"amount":5,"AMOUNT":500}', 1),
     "duplicate with a long s": (HEAD + '"params":{"name":"echo"},"paramſ":{"name":"forbidden"}}'.encode(), 1),
-    "duplicate with a Kelvin sign": (PAY % rb'{"amount":5,"key":1,"\u212aey":2}', 1),
+    "name in two cases": (HEAD + b'"params":{"name":"echo","NAME":"forbidden"}}', 1),
+    "arguments in two cases": (HEAD + b'"params":{"name":"look","arguments":{},"Arguments":{"account":"x"}}}', 1),
     "duplicate up to a NUL": (PAY % rb'{"amount\u0000":500,"amount":5}', 1),
     "Method alone": (b'{"jsonrpc":"2.0","id":1,"result":{},"Method":"tools/call","params":{"name":"forbidden"}}', None),
     "Arguments alone": (HEAD + b'"params":{"name":"look","Arguments":{"account":"x"}}}', 1),
@@ -41,9 +41,10 @@ UNSAFE = {
     "parameters by position": (HEAD + b'"params":["forbidden",{}]}', 1),
     "arguments as text": (PAY % rb'"{\"amount\":500}"', 1),
     "no version": (FORBIDDEN.replace(b'"jsonrpc": "2.0", ', b""), 1),
-    "NaN": (PAY % b'{"amount":NaN}', None),
-    "overflow": (PAY % b'{"amount":1e999}', None),
-    "invalid UTF-8": (FORBIDDEN.replace(b"forbidden", b"forbid\xffden"), None),
+    "NaN": (PAY % b'{"amount":NaN}', 1),
+    "overflow": (PAY % b'{"amount":1e999}', 1),
+    "invalid UTF-8": (FORBIDDEN.replace(b"forbidden", b"forbid\xffden"), 1),
+    "a raw tab": (PAY % b'{"amount":5,"note":"\t"}', 1),
     "UTF-16": (FORBIDDEN.decode().encode("utf-16"), None),
     "cut short": (FORBIDDEN[:-1], None),
     "a comment": (FORBIDDEN + b" // hi", None),
@@ -66,6 +67,41 @@ def test_what_could_be_read_in_two_ways_never_reaches_the_server(name, mode):
     assert not wire.forwarded
     assert reply["id"] == id and reply["error"]["code"] in (-32700, -32600, -32602)
     assert wire.use("pay", {"amount": 5}) is None
+
+
+@pytest.mark.parametrize("tool", ["forbidden", "echo"])
+def test_a_call_sent_as_a_notification_is_neither_run_nor_answered(tool):
+    wire = Wire()
+    assert wire.client({"jsonrpc": "2.0", "method": "tools/call", "params": {"name": tool}}) == []
+    assert not wire.forwarded and "needs an id" in wire.notes[-1]
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "require r on Run = env.key == 1",
+        'require r on Run = env["key"] == 1',
+        'let names = ["a", "key"] require r on Run = all((env[name] ?? 1) == 1 for name in names)',
+        'let most = {"key": 1} require r on Run = all(env[name] <= most[name] for name in keys(most))',
+        "protocol r per env.key = at_most(5, Run)",
+        "event Odd = call run where env.key != 1 protocol r = never(Odd)",
+        "remember last = env.key on Run require r on Run = ($last ?? 1) == 1",
+    ],
+)
+def test_two_spellings_of_a_key_are_refused_only_if_the_contract_names_it(reading):
+    wire = Wire(Contract.parse(f"event Run = call run {reading}"))
+    for twin in ("KEY", "\u212aey", "key\0"):
+        (reply,) = wire.client(call(1, "run", {"env": {"key": 1, twin: 2}}))
+        assert "given twice" in reply["error"]["message"] and not wire.forwarded
+    args = {"env": {"key": 1, "http_proxy": "", "HTTP_PROXY": ""}, "id": 1, "ID": 2}
+    assert wire.use("run", args) is None and wire.ran == [("run", args)]
+
+
+def test_a_response_without_its_version_is_passed_on_and_counts():
+    wire, answer = Wire(), {"id": 1, "result": content("done")}
+    wire.client(call(1, "login"))
+    assert wire.server({"id": 1, "level": "info"}) == [] and wire.server(answer) == [answer]
+    assert wire.use("look") is None
 
 
 def test_an_escaped_method_or_name_is_checked_as_what_it_means():
@@ -164,7 +200,9 @@ def test_the_client_gets_a_servers_slip_as_the_guard_read_it(data):
     wire = Wire()
     wire.client(call(7, "login"))
     ((_, message),) = wire.session.from_server(data)
-    assert frames.from_client(message.data).frame["result"]["structuredContent"]["name"] == "pat"
+    assert (
+        frames.from_client(message.data, frames.strict_decoder()).frame["result"]["structuredContent"]["name"] == "pat"
+    )
     assert wire.use("look", {"account": "pat"}) is None
 
 

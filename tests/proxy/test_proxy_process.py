@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from proxying import DESK, PROXY, call, feedback, line, replayed
+from proxying import DESK, PROXY, call, feedback, line, replayed, request
 
 from llmcontract import Contract
 from llmcontract.cli.app import run
@@ -57,7 +57,7 @@ def test_a_line_over_the_limit_is_skipped_to_its_end(tmp_path, monkeypatch):
         first, second = streams.lines(file.fileno())
     assert second == after
     with pytest.raises(frames.Rejected, match="over the limit"):
-        frames.from_client(first)
+        frames.from_client(first, frames.strict_decoder())
 
 
 def test_the_options_reach_the_guard_and_the_logs(tmp_path):
@@ -100,6 +100,16 @@ def test_the_server_never_outlives_the_proxy(on_term, ending, code):
         assert proxy.wait(120) == code
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
+
+
+@pytest.mark.parametrize("sent", [request(1, "initialize"), call(1, "echo")])
+def test_a_slow_server_may_answer_after_the_input_ends_and_is_then_stopped(sent):
+    hasty = "from llmcontract.integrations.proxy import relay; from llmcontract.cli.app import run; import sys; "
+    hasty += "relay.PATIENCE, relay.PATIENCE_WITH_OPEN_REQUESTS = 0.1, 3600; sys.exit(run(sys.argv[1:]))"
+    slow = "import signal, time; time.sleep(1)" + ECHO.replace("sys.exit(int(sys.argv[1]))", "signal.pause()")
+    command = [sys.executable, "-c", hasty, "proxy", DESK, "--", sys.executable, "-c", slow]
+    done = subprocess.run(command, input=line(sent), capture_output=True, timeout=120)
+    assert done.returncode == 0 and json.loads(done.stdout)["id"] == 1
 
 
 def test_the_proxy_ends_with_its_server_though_the_client_stays():

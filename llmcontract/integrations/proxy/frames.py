@@ -3,6 +3,7 @@
 import json
 import math
 from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
@@ -39,15 +40,36 @@ class Rejected(Error):
         self.code, self.id = code, id
 
 
-def from_client(line: bytes) -> Message:
+class Dropped(Rejected):
+    """A notification, which JSON-RPC forbids answering."""
+
+
+def strict_decoder(names: Iterable[str] = ()) -> Callable[[str], Any]:
+    """Refuses a repeated key, and two spellings of one of `names`. Others, like `path` and `PATH`, are just data."""
+    watched = frozenset(map(_folded, names))
+
+    def members(pairs: list[tuple[str, Any]]) -> Json:
+        if len(pairs) > 1:
+            seen = set()
+            for key, _ in pairs:
+                if (word := folded if (folded := _folded(key)) in watched else key) in seen:
+                    raise _Repeated(key)
+                seen.add(word)
+        return dict(pairs)
+
+    return json.JSONDecoder(object_pairs_hook=members, parse_float=_finite, parse_constant=_no_number).decode
+
+
+def from_client(line: bytes, decode: Callable[[str], Any]) -> Message:
     data = _one_line(line)
     try:
-        frame = _strict(data.decode())
+        frame = decode(data.decode())
     except _Repeated as repeated:
         reason = f"the key {repeated.args[0]!r:.80} is given twice, in one spelling or another"
-        raise Rejected(reason, id=_id_despite_repeats(data)) from None
+        raise Rejected(reason, id=_id_despite_faults(data)) from None
     except (ValueError, RecursionError) as error:
-        raise Rejected(f"the line is not one JSON value in UTF-8 ({_brief(error)})", PARSE_ERROR) from None
+        reason = f"the line is not one JSON value in UTF-8 ({_brief(error)})"
+        raise Rejected(reason, PARSE_ERROR, _id_despite_faults(data)) from None
     if isinstance(frame, list):
         raise Rejected("batches are not supported; send each message on its own line")
     if not isinstance(frame, dict):
@@ -57,6 +79,8 @@ def from_client(line: bytes) -> Message:
         raise Rejected(f"an id is a string of 1 to {MOST_NAME_CHARACTERS:,} characters, or an integer below 2^53")
     if problem := _envelope_problem(frame):
         raise Rejected(problem, id=id)
+    if frame.get("method") == CALL and "id" not in frame:
+        raise Dropped("a tool call needs an id, or it could be neither refused nor followed to its result")
     if _may_be_too_deep(data) and _is_too_deep(frame):
         raise Rejected(f"the message is nested past the limit of {MOST_DEPTH}", id=id)
     if problem := _parameters_problem(frame):
@@ -73,13 +97,19 @@ def from_server(line: bytes) -> list[Message]:
         except ValueError:
             value, intact = _lenient(data.decode(errors="replace")), False
         frames = value if isinstance(value, list) else [value]
-        if not frames or not all(isinstance(frame, dict) and "jsonrpc" in frame for frame in frames):
+        if not frames or not all(map(_is_frame, frames)):
             raise Rejected("the line is not a JSON-RPC message")
         if any("method" in frame and ("result" in frame or "error" in frame) for frame in frames):
             raise Rejected("the message is both a request and a response")
         return [Message(data, value)] if intact and frames is not value else [Message.of(frame) for frame in frames]
     except (ValueError, RecursionError) as error:
         raise Rejected(f"the line is not JSON ({_brief(error)})", PARSE_ERROR) from None
+
+
+def _is_frame(value: Any) -> bool:
+    """A response counts even without its `jsonrpc`, since a client is waiting for it."""
+    keys = value.keys() if isinstance(value, dict) else ()
+    return "jsonrpc" in keys or ("id" in keys and ("result" in keys or "error" in keys))
 
 
 def _without_repeats(data: bytes) -> Any:
@@ -110,16 +140,6 @@ class _Repeated(ValueError):
     pass
 
 
-def _distinct_in_any_case(pairs: list[tuple[str, Any]]) -> Json:
-    if len(pairs) > 1:
-        seen = set()
-        for key, _ in pairs:
-            if (folded := _folded(key)) in seen:
-                raise _Repeated(key)
-            seen.add(folded)
-    return dict(pairs)
-
-
 def _distinct(pairs: list[tuple[str, Any]]) -> Json:
     if len(members := dict(pairs)) < len(pairs):
         raise _Repeated
@@ -138,9 +158,6 @@ def _finite_or_null(text: str) -> float | None:
     return number if math.isfinite(number := float(text)) else None
 
 
-_strict = json.JSONDecoder(
-    object_pairs_hook=_distinct_in_any_case, parse_float=_finite, parse_constant=_no_number
-).decode
 _exact = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=_finite, parse_constant=_no_number).decode
 _lenient = json.JSONDecoder(parse_float=_finite_or_null, parse_constant=_finite_or_null, strict=False).decode
 
@@ -155,10 +172,10 @@ def _is_id(id: Any) -> bool:
     return type(id) is str and 0 < len(id) <= MOST_NAME_CHARACTERS and id.isprintable()
 
 
-def _id_despite_repeats(data: bytes) -> Any:
+def _id_despite_faults(data: bytes) -> Any:
     """So that the client is not left waiting."""
     try:
-        members = json.loads(data, object_pairs_hook=tuple)
+        members = json.loads(data.decode(errors="replace"), object_pairs_hook=tuple, strict=False)
     except (ValueError, RecursionError):
         return None
     if not isinstance(members, tuple) or all(key != "method" for key, _ in members):
@@ -186,8 +203,6 @@ def _envelope_problem(frame: Json) -> str | None:
         return "`method` must be a string"
     if method != CALL and _folded(method).strip() == CALL:
         return f"write {CALL!r}, not {method!r:.80}"
-    if method == CALL and "id" not in frame:
-        return "a tool call needs an id: as a notification, it could be neither refused nor followed to its result"
     return None
 
 

@@ -1,6 +1,9 @@
-"""Which rules cannot be met over MCP, where the only user turns are a yes or a no and the assistant never speaks."""
+"""What a contract reads, and which of its rules cannot be met over MCP.
 
-from collections.abc import Collection, Iterable, Iterator
+There, the only user turns are a yes or a no, and the assistant never speaks.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from llmcontract.compiler.conditions import compile_condition
 from llmcontract.compiler.program import Automaton, Event, Program, Rule, Term
@@ -13,6 +16,18 @@ from llmcontract.projection import mentions
 def warnings(program: Program) -> list[str]:
     possible = {name for name, event in program.events.items() if _can_happen(event)}
     return [f"{rule.name} {found}" for rule in program.rules if (found := _trouble(rule, program, possible))]
+
+
+def words(program: Program) -> Iterator[str]:
+    """Every name and string in its conditions, among which are the keys that it can ask for."""
+    terms = [term for parts in (program.rules, program.updates) for part in parts for term in part.terms()]
+    terms += filter(None, (event.where for event in program.events.values()))
+    values = [part.value for term in terms for part in term.walk()]
+    while values:
+        if isinstance(value := values.pop(), str):
+            yield value
+        elif isinstance(value, Collection):
+            values += [*value, *value.values()] if isinstance(value, Mapping) else value
 
 
 def _can_happen(event: Event) -> bool:

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -13,7 +14,7 @@ from llmcontract.integrations.proxy.session import Delivery, Session
 
 # Seconds that a server has to finish once the client has closed its input.
 PATIENCE = 5
-PATIENCE_WITH_OPEN_CALLS = 60
+PATIENCE_WITH_OPEN_REQUESTS = 60
 
 
 class Server(Protocol):
@@ -46,9 +47,7 @@ class Relay:
             self.spawn(self._serve_client)
             ending = self._endings.get()
             if ending is None:
-                with suppress(Empty):
-                    patience = PATIENCE_WITH_OPEN_CALLS if self._session.has_open_calls else PATIENCE
-                    ending = self._endings.get(timeout=patience)
+                ending = self._await_server()
         finally:
             self._server.stop()
         with self._deciding:
@@ -57,6 +56,14 @@ class Relay:
         if isinstance(ending, BaseException):
             raise ending
         return ending or 0
+
+    def _await_server(self) -> int | BaseException | None:
+        deadline, owing = time.monotonic() + PATIENCE_WITH_OPEN_REQUESTS, True
+        while owing and time.monotonic() < deadline:
+            owing = self._session.awaits_server
+            with suppress(Empty):
+                return self._endings.get(timeout=PATIENCE)
+        return None
 
     def spawn(self, work: Callable[[], object]) -> threading.Thread:
         """A failure in any thread ends the proxy, so that nothing goes on unchecked or unrecorded."""

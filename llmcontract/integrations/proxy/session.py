@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 from llmcontract import limits
 from llmcontract.contract import Contract
 from llmcontract.guard import Guard
-from llmcontract.integrations.proxy import frames, protocol, wording
-from llmcontract.integrations.proxy.frames import Message, Rejected
+from llmcontract.integrations.proxy import frames, protocol, reach, wording
+from llmcontract.integrations.proxy.frames import Dropped, Message, Rejected
 from llmcontract.integrations.proxy.gate import Call, Decision, Gate, Question
 from llmcontract.integrations.proxy.recording import Recorder
 from llmcontract.runtime.verdict import Verdict
@@ -55,7 +55,7 @@ class Session:
     ) -> None:
         self._guard, self._gate = guard, Gate(contract, guard, enforcing)
         self._note, self._recorder, self._clock = note, recorder, clock
-        self._ledger = Ledger(directed=True)
+        self._ledger, self._decode = Ledger(directed=True), frames.strict_decoder(reach.words(contract.program))
         self._prefix = f"llmcontract-{os.urandom(8).hex()}-"  # other processes may share the conversation
         self._numbers = count(1)
         self._waiting: dict[str, Any] = {}  # the ids of requests that the server has not answered, by key
@@ -64,16 +64,18 @@ class Session:
         self._capabilities: Any = None
 
     @property
-    def has_open_calls(self) -> bool:
-        return len(self._ledger) > 0
+    def awaits_server(self) -> bool:
+        return bool(self._waiting)
 
     def from_client(self, line: bytes) -> list[Delivery]:
         if not line or line.isspace():
             return []
         try:
-            return self._from_client(frames.from_client(line), self._clock())
+            return self._from_client(frames.from_client(line, self._decode), self._clock())
         except Rejected as error:
             self._note(f"rejected a message from the client: {error}")
+            if isinstance(error, Dropped):
+                return []
             id = None if self._is_in_use(request_key(error.id)) else error.id  # or it would answer another request
             return [Delivery("client", protocol.error(id, error.code, str(error)))]
 
