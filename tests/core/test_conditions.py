@@ -26,6 +26,7 @@ def judge(condition, args=ARGS):
         "0.3 - 0.1 == 0.2",
         "7 / 2 == 3.5",
         "-7 % 3 == 2",
+        "7 % -3 == -2 and -7 % -3 == -1 and 6 % -3 == 0 and 0.5 % -2 == -1.5 and 0.5 % 2 == 0.5",
         "1 + 2 * 3 == 7",
         "-n == 0 - 2",
         "n == 2.0",
@@ -54,6 +55,7 @@ def judge(condition, args=ARGS):
         "[1] in [[2], [1]]",
         "m.a.b == 1",
         'm["a"]["b"] == 1',
+        '@args["none"] == null and @args.none == null',
         "xs[-1] == 2",
         "xs[-3] == 3",
         "xs[1.0] == 1",
@@ -151,6 +153,8 @@ def test_a_condition_that_holds(condition):
         ("all(x > 0 for x in s)", "s"),
         ("len(n) > 0", "n"),
         ('matches(n, "2")', "n"),
+        ("matches(digits, n)", "n"),
+        ("extract(digits, n) == []", "n"),
         ("time(s) > 0", "s"),
         ("number(s) > 0", "s"),
         ("mentions(s, none)", "none"),
@@ -220,3 +224,17 @@ def test_an_argument_cannot_shadow_a_constant():
 )
 def test_a_reason_gives_the_values_that_failed(condition, reason):
     assert judge(condition).violations[0].reason == reason
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("x" * 80, f'"{"x" * 80}"'),
+        ("x" * 81, f'"{"x" * 79}…"'),
+        ([*range(9)], "[0, 1, 2, 3, 4, 5, 6, 7, …]"),
+        ([[[[1]]]], "[[[[…]]]]"),
+        ({"a": 'b"\n'}, r'{"a": "b\"\n"}'),
+    ],
+)
+def test_a_reason_keeps_a_value_short(value, shown):
+    assert judge("v == null", {"v": value}).violations[0].reason == f"`v == null` is false (v is {shown})"

@@ -5,6 +5,7 @@ import functools
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import PurePosixPath
 from uuid import uuid4
 
@@ -237,6 +238,30 @@ def test_the_clock_is_asked_only_when_no_time_is_given():
     assert guard.call("b", at=1600) and not guard.call("b")
 
 
+@pytest.mark.parametrize(("at", "reason"), [(None, "no time is known"), ("noon", "not a number of seconds")])
+def test_a_rule_on_time_fails_closed_without_one(at, reason):
+    verdict = guard_of("require r on A = @time > 0", clock=lambda: None).call("a", at=at)
+    assert not verdict and reason in verdict.feedback
+
+
+def test_the_trail_has_the_steps_that_broke_a_rule_or_could_not_be_read():
+    guard = guard_of("protocol p per k = A. B(n > 0). end")
+    trail = guard.record_steps()
+    for name, args in (("a", {"k": "x"}), ("a", {"k": "x"}), ("b", {"k": "x"}), ("b", {"k": "y"}), ("b", {})):
+        guard.call(name, args)
+    assert [step[1:] for step in trail] == [
+        ("x", "A", 0, 1), ("x", "A", 1, None), ("x", "B", 1, None), ("y", "B", 0, None), (None, "B", 0, None),
+    ]  # fmt: skip
+
+
+def test_an_instance_that_is_back_at_its_start_still_owes_its_end():
+    guard = guard_of("protocol p per k = rec X. { A. X, B. end }")
+    guard.call("a", {"k": 1})
+    assert not guard.finish()
+    guard.call("b", {"k": 1})
+    assert guard.finish()
+
+
 def test_the_proposal_is_the_tail_of_what_was_said_since_the_last_user_turn():
     heard = []
     guard = SHOP.guard(classifier=lambda text, proposal: heard.append(proposal) or "confirms")
@@ -379,6 +404,28 @@ def test_a_result_is_read_inside_its_content_blocks(result, got, store, tmp_path
     assert (bool(guard.call("b")), bool(guard.call("c"))) == (got, not got)
 
 
+@pytest.mark.parametrize("record", [{"type": "text", "text": 5}, {"type": "text", "text": "5", "owner": "pat"}])
+def test_a_record_that_only_resembles_a_content_block_is_kept_whole(record):
+    guard = guard_of("remember got = @result on Got\nrequire r on B = $got == expected")
+    guard.call("a", {}, "1")
+    guard.result("1", [record])
+    assert guard.call("b", {"expected": [record]})
+
+
+def test_of_calls_without_ids_only_the_latest_can_have_a_result():
+    guard = guard_of("remember n = @args.n on Got\nrequire r on B = $n == 2")
+    for n in (1, 2):
+        guard.call("a", {"n": n})
+    guard.result(None, "first")
+    guard.result(None, "second")
+    assert guard.call("b")
+
+
+def test_a_tool_name_must_be_a_string():
+    with pytest.raises(TypeError, match="not bytes"):
+        guard_of("protocol p = never(A)").call(b"a")
+
+
 def test_a_path_is_read_as_its_text():
     assert guard_of('require r on A = path == "a/b"').call("a", {"path": PurePosixPath("a/b")})
 
@@ -449,6 +496,25 @@ def test_a_list_can_be_set_as_any_shell_leaves_it(typed):
     assert Contract.load("agent-hygiene", set={"banned": typed}).constants["banned"] == ["rm", "sh"]
 
 
+@pytest.mark.parametrize("given", [{"rm"}, frozenset({"rm"}), ("rm",)])
+def test_a_list_can_be_set_to_any_collection(given):
+    assert Contract.load("agent-hygiene", set={"banned": given}).constants["banned"] == ["rm"]
+
+
+@pytest.mark.parametrize(
+    ("excepted", "later", "hidden"),
+    [
+        ("*_x", "a*_y", True), ("b*", "a*", True), ("b", "a*", True),
+        ("*_x", "a*x", False), ("*x", "a*_x", False), ("ab*", "a*", False), ("ab", "a*", False),
+        ("mcp__db__*", "a*", False),
+    ],
+)  # fmt: skip
+def test_an_event_is_hidden_only_if_no_exception_leaves_it_a_tool(excepted, later, hidden):
+    source = f"event A = call * except {excepted}\nevent B = call {later}\nprotocol p = A. B"
+    with pytest.raises(Error, match="can never see `B`") if hidden else nullcontext():
+        assert Contract.parse(source).rules == ("p",)
+
+
 @pytest.mark.parametrize("typed", ["rm sh", "rm|sh"])
 def test_tool_names_that_run_together_do_not_quietly_ban_nothing(typed):
     with pytest.raises(Error, match="separate names with commas"):
@@ -477,6 +543,12 @@ def test_templates_take_events_and_values():
     )
     assert [bool(guard.call("wipe")) for _ in range(2)] == [True, False]
     assert [bool(guard.call("a", {"n": n})) for n in (5, 4, 4, 4)] == [False, True, True, False]
+
+
+def test_a_template_can_bind_a_register_and_an_edge_can_have_several_conditions():
+    guard = guard_of("template then_same(E, F) = E(n as n). F(n == $n, m > 0)\nprotocol p = then_same(A, B)")
+    guard.call("a", {"n": 1})
+    assert [bool(guard.peek("b", {"n": n, "m": m})) for n, m in ((1, 1), (2, 1), (1, 0))] == [True, False, False]
 
 
 def test_long_keys_are_told_apart_without_being_kept():

@@ -79,7 +79,8 @@ def test_it_is_saved_as_its_trace():
 
 
 @pytest.mark.parametrize(
-    "saved", [[], {"trace": ["Read"]}, {"trace": "!a"}, {"trace": ["!a"], "payloads": [1, 2]}, {"version": 2}]
+    "saved",
+    [[], {"trace": ["Read"]}, {"trace": [1]}, {"trace": "!a"}, {"trace": ["!a"], "payloads": [1, 2]}, {"version": 2}],
 )
 def test_a_damaged_trace_is_refused(saved):
     with pytest.raises(SnapshotError) as caught:

@@ -79,7 +79,7 @@ def test_values_that_json_cannot_hold_survive():
         "remember said = mentioned(@text) on A\nevent C = call c\nrequire r on C = $copy[k] == v and 5 not in $said"
     )
     guard = contract.guard()
-    pairs = [(1, {"$error": 1}), ("x", "\ud83d"), (True, [None]), ([1, {"a": 2}], 10**30), (1.5, None), (None, 0)]
+    pairs = [(1, {"$error": 1}), ("x", "\ud83d"), (True, [None]), ([1, {"a": 2}], 10**30), (1.5, None), (None, 0.1)]
     for key, value in [*pairs, ("nan", float("nan"))]:
         guard.call("a", {"k": key, "v": value}, text="order W123")
     guard.call("b")
