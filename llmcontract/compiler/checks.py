@@ -1,6 +1,7 @@
 """Mistakes that show only when a term meets the event that it is read on."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 
 from llmcontract.compiler.fingerprints import shape
 from llmcontract.compiler.patterns import hides
@@ -37,15 +38,19 @@ def check_boolean(condition: Term, report: Report) -> None:
 
 def check_none_hidden(events: list[Event], named_at: Mapping[str, Span], report: Report) -> None:
     """`events` are one rule's, in order of declaration."""
-    plain: list[Event] = []
-    by_where: dict[object, list[Event]] = {}
+    # Filed by `where` and by how their tools' names end, so that not every pair has to be compared.
+    earlier: dict[tuple[object, str], list[Event]] = {}
     for event in events:
-        alike = by_where.setdefault(shape(event.where), []) if event.where else []
-        if takers := hides([*plain, *alike], event):
+        where = shape(event.where) if event.where else None
+        endings = dict.fromkeys([tool.rpartition("_")[2] if "*" not in tool else "*" for tool in event.tools] or "*")
+        shelves = dict.fromkeys(product((None, where), ("*", *endings)))
+        rivals = {rival.name: rival for shelf in shelves for rival in earlier.get(shelf, ())}
+        if takers := hides(rivals.values(), event):
             names = " and ".join(f"`{taker.name}`" for taker in takers)
             report.add(
                 f"this rule can never see `{event.name}`: all that it matches counts as {names}",
                 named_at[event.name],
                 f"the event declared first counts, so declare `{event.name}` before {names}",
             )
-        (alike if event.where else plain).append(event)
+        for ending in endings:
+            earlier.setdefault((where, ending), []).append(event)

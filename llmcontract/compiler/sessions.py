@@ -7,6 +7,7 @@ another, so a continuation is shared, and the graph is as large as the source wi
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from llmcontract.syntax.diagnostics import Diagnostic, LimitError, Report, did_y
 from llmcontract.syntax.source import Span
 
 AT_MOST = "at_most"
+# What writing a template out costs of the budget, so that the limit is reached in about the same time by any route.
+_TERMS_PER_TEMPLATE, _CHARACTERS_PER_TERM = 3, 20
 
 
 class _Node:
@@ -216,10 +219,12 @@ class SessionCompiler:
             self._at_most(step, arguments, at)
             return None
         bindings = dict(zip(parameters, arguments, strict=True))
-        words = re.findall(r"\w+", self._templates[name].span.text)
+        text = self._templates[name].span.text
+        self._names.budget.spend(step.span, _TERMS_PER_TEMPLATE + len(text) // _CHARACTERS_PER_TERM)
+        words = Counter(re.findall(r"\w+", text))
         for parameter, argument in bindings.items():
             # As in `never(A)`, a parameter that is not used can only be there for the rule to see its event.
-            if isinstance(argument, Argument) and words.count(parameter) == 1:
+            if isinstance(argument, Argument) and words[parameter] == 1:
                 hint = "name a declared `event`; its `where` takes a condition, and `|` several tools"
                 raise mistake(f"an event is needed here, for `{parameter}`", argument.expr.span, hint)
         inside = _Place({}, bindings, (*place.templates, name), place.depth + 2)

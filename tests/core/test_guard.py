@@ -515,6 +515,14 @@ def test_an_event_is_hidden_only_if_no_exception_leaves_it_a_tool(excepted, late
         assert Contract.parse(source).rules == ("p",)
 
 
+@pytest.mark.parametrize(
+    "later", ["rm", "mcp__fs__rm", "mcp__fs___rm", "rm | git_add", "mcp__hub__git__rm where n > 1"]
+)
+def test_an_event_is_hidden_by_an_earlier_one_for_the_same_tool(later):
+    with pytest.raises(Error, match="can never see `B`"):
+        Contract.parse(f"event A = call git_add | rm\nevent B = call {later}\nprotocol p = A. B")
+
+
 @pytest.mark.parametrize("typed", ["rm sh", "rm|sh"])
 def test_tool_names_that_run_together_do_not_quietly_ban_nothing(typed):
     with pytest.raises(Error, match="separate names with commas"):

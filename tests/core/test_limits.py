@@ -134,3 +134,16 @@ def test_loops_stop_at_their_limit():
 def test_a_pattern_that_would_backtrack_is_answered():
     condition = 'not matches(s, "(a+)+$") and extract(s, "(a+)+$") == []'
     assert Contract.parse(EVENTS + f"require r on A = {condition}").guard().call("a", {"s": "a" * 1_000_000 + "!"})
+
+
+def test_a_rule_can_see_thousands_of_events():
+    events = "".join(f"event E{n} = call step_{n}\n" for n in range(3000))
+    guard = Contract.parse(events + "protocol p = " + ".".join(f"E{n}" for n in range(3000))).guard()
+    assert [bool(guard.call(f"step_{n}")) for n in (0, 2, 1)] == [True, False, True]
+
+
+def test_a_long_template_counts_for_its_length():
+    long = "event A = call a\ntemplate t(E) = E. #" + " word" * 20_000 + "\nE\n"
+    assert Contract.parse(long + "protocol p = t(A)").rules == ("p",)
+    with pytest.raises(ContractError, match="steps and terms"):
+        Contract.parse(long + "protocol p = " + ".".join(["t(A)"] * 100))
