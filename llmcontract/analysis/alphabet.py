@@ -4,7 +4,7 @@ A name with a second `__` after its MCP prefix is among them only if a pattern s
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -24,6 +24,10 @@ class Letter(NamedTuple):
     source: str
     name: str  # a tool that stands for all those which match the same patterns, or a user turn's reading
     tool: str | None = None  # `@tool`, if it is the same for all of them
+
+    def can_happen(self, tools: Collection[str]) -> bool:
+        """`tools` are those that can be called at all, and so can have results."""
+        return self.source not in TOOL_SOURCES or self.name in tools
 
 
 class Alphabet:

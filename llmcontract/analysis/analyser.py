@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from llmcontract.analysis import lint, rules, slips
@@ -10,6 +11,7 @@ from llmcontract.analysis.conflicts import Conflicts
 from llmcontract.analysis.findings import Finding, listed
 from llmcontract.analysis.graphs import MOST_WORK, Exhausted, allowance
 from llmcontract.analysis.logic import MOST_CASES
+from llmcontract.analysis.recall import with_memory
 from llmcontract.analysis.study import Study
 from llmcontract.compiler.program import Program
 
@@ -46,7 +48,7 @@ def examine(program: Program, tools: "Sequence[Tool] | None" = None) -> Analysis
         undecided.append(f"what the rules allow: their tool patterns overlap in more than {MOST_PATTERN_STATES:,} ways")
     else:
         ask("whether each rule is sound by itself", lambda: _each_alone(study))
-        ask("whether the rules conflict", lambda: Conflicts(study).findings())
+        ask("whether the rules conflict", lambda: _together(study))
         undecided += study.undecided
         if inexact := [watcher.name for watcher in study.watchers if not watcher.exact]:
             undecided.append(f"which conditions of {listed(inexact)} hold together: over {MOST_CASES:,} cases")
@@ -68,6 +70,22 @@ def _each_alone(study: Study) -> Iterator[Finding]:
     yield from rules.impossible_events(study)
     for watcher in study.watchers:
         yield from rules.check_rule(study, watcher)
+
+
+def _together(study: Study) -> Iterator[Finding]:
+    """Following memory finds more and costs more, so where it does not settle everything, it is left out."""
+    found: list[Finding] = []
+    undecided = dict(study.undecided)
+    with suppress(Exhausted), allowance(MOST_WORK // 4):
+        watchers = [with_memory(watcher, study.program, study.alphabet) for watcher in study.watchers]
+        if watchers != study.watchers:
+            found.extend(Conflicts(study, watchers).findings())
+            if study.undecided == undecided:
+                return iter(found)
+    study.undecided = undecided
+    known = {(finding.kind, finding.span) for finding in found}
+    plain = Conflicts(study, study.watchers).findings()
+    return chain(found, (finding for finding in plain if (finding.kind, finding.span) not in known))
 
 
 def analyse(program: Program, tools: "Sequence[Tool] | None" = None) -> list[Finding]:

@@ -11,6 +11,7 @@ from llmcontract.analysis.graphs import MOST_STATES, TooLarge
 from llmcontract.analysis.model import Watcher
 from llmcontract.analysis.moves import Moves
 from llmcontract.analysis.product import Product, States, groups, has_states
+from llmcontract.analysis.recall import knowing, writers
 from llmcontract.analysis.stage import Scene, only, with_breaks
 from llmcontract.analysis.study import Showing, Study
 from llmcontract.compiler.patterns import matches_any
@@ -20,13 +21,23 @@ _Waiting = tuple[Watcher, int]  # a rule in one of its states
 
 
 class Conflicts:
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, watchers: Sequence[Watcher]) -> None:
+        """`watchers` stand for the study's own, one for one."""
+        self._study, self._watchers = study, watchers
         self._calls = study.alphabet.calls
         # Only `block` refuses for good, and only a rule that can refuse a call stands in another's way.
-        self._blockers = [watcher for watcher in study.watchers if watcher.blocks and _can_refuse(watcher)]
+        self._blockers = [
+            watcher
+            for watcher, plain in zip(watchers, study.watchers, strict=True)
+            if plain.blocks and _can_refuse(plain)
+        ]
         self._callable_by_rules: dict[tuple[Watcher, ...], set[str]] = {}
         self._products: dict[tuple[Watcher, ...], Product] = {}
+        self._writing = {
+            cell: [letter for event in writers(study.program, cell) for letter in study.alphabet.letters_of(event)]
+            for cell in {cell for watcher in self._blockers for cell in watcher.cells}
+        }
+        self._forgetful: dict[tuple[Watcher, frozenset[str]], Watcher] = {}
         self._callable = self._callable_under(self._blockers)
 
     def findings(self) -> Iterator[Finding]:
@@ -55,26 +66,46 @@ class Conflicts:
         forbidden = {name for watcher in blockers for name in watcher.tools if self._forbids(watcher, name)}
         keys = list(map(tuple, rule_groups))
         self._products.update((key, Product(key)) for key in keys if key not in self._products)
-        return self._least_callable([self._products[key] for key in keys], self._calls.keys() - forbidden)
+        return self._least_callable(blockers, [self._products[key] for key in keys], self._calls.keys() - forbidden)
 
     def _forbids(self, watcher: Watcher, tool: str) -> bool:
         """In all of its states, which is what `never` and an allow-list are for."""
-        return all(watcher.refuses(self._calls[tool], state) for state in range(len(watcher.rule.automaton)))
+        return all(watcher.refuses(self._calls[tool], state) for state in range(watcher.size))
 
-    def _least_callable(self, products: list[Product], hoped: set[str]) -> set[str]:
+    def _waiting_for_memory(self, blockers: Sequence[Watcher], tools: set[str], called: set[str]) -> set[str]:
+        """Those of `tools` that are forbidden by the memory that stays empty while only `called` are called."""
+        unwritten = {
+            cell for cell, letters in self._writing.items() if not any(each.can_happen(called) for each in letters)
+        }
+        waiting: set[str] = set()
+        for watcher in blockers if unwritten else ():
+            empty, seen = frozenset(watcher.cells & unwritten), (watcher.tools & tools) - waiting
+            if empty and seen:
+                if (watcher, empty) not in self._forgetful:
+                    known = dict.fromkeys(empty, 0)
+                    self._forgetful[watcher, empty] = knowing(watcher, self._study.program, self._study.alphabet, known)
+                waiting.update(tool for tool in seen if self._forbids(self._forgetful[watcher, empty], tool))
+        return waiting
+
+    def _least_callable(self, blockers: Sequence[Watcher], products: list[Product], hoped: set[str]) -> set[str]:
         """A tool's first call comes after calls of callable tools only, and every product must admit it."""
         known: set[str] = set()
         refusing = [
             {letter.name for letter in product.letters if letter.source == "call"} & hoped for product in products
         ]
+
+        def admitted() -> set[str]:
+            found = hoped.difference(known, *refusing)
+            return found and found - self._waiting_for_memory(blockers, found, known)
+
         while known != hoped:
             searches = [product.reachable(frozenset(known)) for product in products]
-            found = hoped.difference(known, *refusing)
+            found = admitted()
             for layer in () if found else zip_longest(*map(_while_any, refusing, searches)):
                 for product, states, names in zip(products, layer, refusing, strict=True):
                     if states is not None:
                         names -= {name for name in names if any(True for _ in product.after(states, self._calls[name]))}
-                if found := hoped.difference(known, *refusing):
+                if found := admitted():
                     break
             if not found:
                 break
@@ -120,7 +151,7 @@ class Conflicts:
     # Obligations that cannot be met
 
     def _obligations(self) -> Iterator[Finding]:
-        for watcher in self._study.watchers:
+        for watcher in self._watchers:
             if True not in watcher.finish_truths:
                 message = f"`{watcher.name}` can never be met: its condition never holds"
                 witness = with_breaks(self._study.program, [_FINISH])
@@ -129,14 +160,16 @@ class Conflicts:
                     "unmeetable-obligation", "finding", message, watcher.rule.span, hint, witness, (watcher.name,)
                 )
         owing = [
-            watcher for watcher in self._study.watchers if any(map(watcher.owes, range(len(watcher.rule.automaton))))
+            watcher
+            for watcher in self._watchers
+            if True in watcher.finish_truths and any(map(watcher.owes, range(watcher.size)))
         ]
         sound = []
         for watcher in owing:
             finding = self._dead_end([watcher])
             yield from [finding] if finding else []
             sound += [] if finding else [watcher]
-        for group in groups([watcher for watcher in self._study.watchers if watcher in (*sound, *self._blockers)]):
+        for group in groups([watcher for watcher in self._watchers if watcher in (*sound, *self._blockers)]):
             together = [watcher for watcher in group if watcher in sound]
             if len(together) > 1 and (finding := self._dead_end(together)):
                 sound = [watcher for watcher in sound if watcher.name not in finding.rules]
@@ -170,7 +203,14 @@ class Conflicts:
                 for watcher, state in zip(product.watchers, states, strict=True)
             ):
                 graph.add_edge(states, _FINISH.kind)
-        return set(graph) - networkx.ancestors(graph, _FINISH.kind) - {_FINISH.kind}
+        trap = set(graph) - networkx.ancestors(graph, _FINISH.kind) - {_FINISH.kind}
+        return {
+            states
+            for states in trap
+            if not any(
+                each in owing and each.is_lost(state) for each, state in zip(product.watchers, states, strict=True)
+            )
+        }
 
     def _report_trap(self, group: list[Watcher], owing: list[Watcher], question: str) -> Finding | None:
         def is_trapped(rules: Sequence[Watcher]) -> bool:
@@ -193,6 +233,9 @@ class Conflicts:
         kind = "dead-end" if len(names) > 1 and len(showing.steps) > 1 else "unmeetable-obligation"
         hint = "let the step that is owed through, or refuse the step that incurs it"
         hint = hint if len(names) > 1 else "give every state a way to an `end`"
+        hint += "; with `else warn` on what is owed, this is only a note" * (
+            kind == "dead-end" and owing[0].rule.action != "warn"
+        )
         only_warns = kind == "dead-end" and all(each.rule.action == "warn" for each in owing)
         return showing.of(
             Finding(kind, "note" if only_warns else "finding", message, owing[0].rule.span, hint, (), names)
@@ -201,9 +244,8 @@ class Conflicts:
     # Rules that wait for each other
 
     def _deadlocks(self) -> Iterator[Finding]:
-        waiting = self._circle(
-            [(watcher, state) for watcher in self._blockers for state in range(len(watcher.rule.automaton))]
-        )
+        protocols = [watcher for watcher in self._blockers if len(watcher.rule.automaton) == watcher.size]
+        waiting = self._circle([(watcher, state) for watcher in protocols for state in range(watcher.size)])
         reported: set[Watcher] = set()
         for group in groups(list(dict.fromkeys(watcher for watcher, _ in waiting))):
             if len(group) > 1 and reported.isdisjoint(group) and (finding := self._deadlock(Product(group))):
@@ -242,7 +284,7 @@ class Conflicts:
         return [
             letter
             for letter in watcher.views
-            if (letter.source in ("user", "assistant") or letter.name in self._callable)
+            if letter.can_happen(self._callable)
             and any(move.branch is not None for move in watcher.moves(letter, state))
         ]
 
@@ -290,7 +332,7 @@ class Conflicts:
 
 def _can_refuse(watcher: Watcher) -> bool:
     calls = {view: letter for letter, view in watcher.views.items() if letter.source == "call"}
-    states = range(len(watcher.rule.automaton))
+    states = range(watcher.size)
     moves = (move for letter in calls.values() for state in states for move in watcher.moves(letter, state))
     return any(move.failure in ("order", "condition") for move in moves)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from llmcontract.analysis.findings import Witness, literal
 from llmcontract.analysis.graphs import MOST_WORK, Exhausted, allowance
 from llmcontract.analysis.inclusion import DIRECTIONS, SEVERITY, Bounds, bounds, changed_cells
+from llmcontract.analysis.respelling import respelt
 from llmcontract.analysis.search import MOST_STEPS, Goal, Search
 from llmcontract.analysis.stage import Scene, only, with_breaks
 from llmcontract.compiler.fingerprints import shape
@@ -97,7 +98,7 @@ def _alone(program: Program, rule: Rule | None, other: Rule) -> Program:
 def _related(change: RuleChange, old: Program, new: Program, share: float) -> RuleChange:
     known = Bounds(frozenset(DIRECTIONS), False)
     with suppress(Exhausted), allowance(int(MOST_WORK * share)):
-        known = bounds(old, new)
+        known = bounds(old, respelt(new, old))
     # If they agree up to the first violation, all that is left to differ is what happens after it.
     after_violation = not known.possible and not known.recovers_alike
     wanted = [way for way in DIRECTIONS if way in known.possible or after_violation]

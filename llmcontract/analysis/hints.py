@@ -43,6 +43,7 @@ _KEEPS_VALUE = (
     "min",
     "max",
 )
+_UNDONE_BY: dict[str, Callable[[str], str]] = {"lower": str.upper, "trim": " {}".format}
 _OF_EACH_TYPE = {"string": "a", "number": 1, "boolean": True, "null": None, "list": [], "map": {}}
 
 Path = tuple[str | int, ...]
@@ -179,6 +180,9 @@ class _Reader:
         bounds = [value for value in values if type(value) in (int, float)] or inner
         values += [near for number in _solutions(bounds, inner) for near in _around(number)]
         is_text = any(isinstance(value, str) for value in values)
+        functions = {part.value for part in term.walk() if part.op == "call"}
+        texts = [value for value in values if isinstance(value, str)][:2]
+        values += [change(text) for name, change in _UNDONE_BY.items() if name in functions for text in texts]
         if term.op == "in" and not (known[0] and is_text and self._is_text(sides[1])):
             whole, sides[1] = sides[1], self._items(right, site)
             if known[0] and is_text:  # it may yet be a string

@@ -1,15 +1,18 @@
 """Proving that one version of a rule is nowhere stricter, or nowhere looser, than another."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from llmcontract.analysis.alphabet import Alphabet, Letter
-from llmcontract.analysis.graphs import TooLarge, crawl
+from llmcontract.analysis.graphs import Exhausted, TooLarge, crawl
+from llmcontract.analysis.lint import used_events
 from llmcontract.analysis.logic import Context, Logic, World, outcomes
-from llmcontract.analysis.model import Move, Watcher
+from llmcontract.analysis.model import Ending, Move, Watcher
 from llmcontract.analysis.product import has_states
+from llmcontract.analysis.recall import with_memory
 from llmcontract.compiler.fingerprints import cells_read, fingerprint, shape
 from llmcontract.compiler.program import Program
 
@@ -27,24 +30,31 @@ _NOTHING_PROVED = Bounds(frozenset(DIRECTIONS), False)
 
 def bounds(old: Program, new: Program) -> Bounds:
     """Each program has the one rule."""
-    alphabet = Alphabet(program.events[name] for program in (old, new) for name in program.rules[0].events)
+    alphabet = Alphabet(program.events[name] for program in (old, new) for name in sorted(used_events(program)))
     if not alphabet.complete:
         return _NOTHING_PROVED
     changed = changed_cells(old, new)
     # Registers may be taken for the same values only for as long as both versions are seen to bind them alike.
     for owners in [("", "")] * (not changed) + [("old", "new")]:
         logic = Logic()
-        was, now = (
+        sides = [
             Watcher(program, program.rules[0], alphabet, logic, Context(owner=owner, private=changed))
             for program, owner in zip((old, new), owners, strict=True)
-        )
+        ]
+        was, now = sides
         same_key = was.key == now.key and changed.isdisjoint(cells_read(filter(None, [was.rule.key])))
         if not same_key and _remembers(was) and _remembers(now):
             return _NOTHING_PROVED
         pair = _Pair(was, now, same_key)
         if pair.binds_alike:
             break
-    return pair.bounds()
+    known = pair.bounds()
+    if known.possible and same_key:
+        was, now = (with_memory(*each, alphabet, exactly=True) for each in zip(sides, (old, new), strict=True))
+        if [was, now] != sides:
+            with suppress(Exhausted):
+                return min(known, _Pair(was, now, same_key).bounds(), key=lambda each: len(each.possible))
+    return known
 
 
 def changed_cells(old: Program, new: Program) -> set[str]:
@@ -69,41 +79,43 @@ class _Pair:
         self._letters = list(letters.values())
         self._met: set[tuple[bool, Move, Move]] = set()  # whether it is a call, and what each version does
         self.binds_alike = True
-        self._owing = {
-            (was.owes(before), now.owes(after)) for before, after in crawl((was.start, now.start), self._successors)
+        self._endings = {
+            (was.ending(before), now.ending(after)) for before, after in crawl((was.start, now.start), self._successors)
         }
 
     def _successors(self, states: tuple[int, int]) -> Iterator[tuple[int, int]]:
         for letter in self._letters:
+            apart = self._was.moves(letter, states[0]), self._now.moves(letter, states[1])  # also makes the formulas
             try:
                 moves = set(outcomes(partial(self._moves, letter, states)))
             except TooLarge:
-                moves = set(product(self._was.moves(letter, states[0]), self._now.moves(letter, states[1])))
+                moves = set(product(*apart))
             for before, after in moves:
                 self._met.add((letter.source == "call", before, after))
                 if not before.failure and not after.failure:
                     self.binds_alike &= _bound(self._was, states[0], before) == _bound(self._now, states[1], after)
+                if bool(before.failure) == bool(after.failure):  # a count goes up even where the rule is broken
                     yield before.target, after.target
 
     def _moves(self, letter: Letter, states: tuple[int, int], world: World) -> tuple[Move, Move]:
         return self._was.move(letter, states[0], world), self._now.move(letter, states[1], world)
 
-    def _unmet_at_finish(self) -> set[tuple[bool, bool]]:
-        def unmet(world: World) -> tuple[bool, bool]:
-            was, now = (bool(each.at_finish and not each.at_finish(world)) for each in (self._was, self._now))
+    def _unmet_at_finish(self) -> Iterator[tuple[bool, bool]]:
+        def unmet(endings: tuple[Ending, Ending], world: World) -> tuple[bool, bool]:
+            was, now = (owes or bool(condition and not condition(world)) for owes, condition in endings)
             return was, now
 
-        try:
-            conditions = set(outcomes(unmet))
-        except TooLarge:
-            conditions = {(True, False), (False, True)}
-        return {(owed[0] or failed[0], owed[1] or failed[1]) for owed in self._owing for failed in conditions}
+        for endings in self._endings:
+            try:
+                yield from outcomes(partial(unmet, endings))
+            except TooLarge:
+                yield from ((True, False), (False, True))
 
     def bounds(self) -> Bounds:
         broken = {(bool(before.failure), bool(after.failure)) for _, before, after in self._met}
         severities = [
             (was * SEVERITY[self._was.rule.action], now * SEVERITY[self._now.rule.action])
-            for was, now in broken | self._unmet_at_finish()
+            for was, now in broken.union(self._unmet_at_finish())
         ]
         possible = frozenset("stricter" if now > was else "looser" for was, now in severities if was != now)
         # An error on what cannot be refused makes a rule refuse its calls until it next takes a step.

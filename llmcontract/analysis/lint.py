@@ -6,7 +6,7 @@ from llmcontract.analysis.findings import Finding
 from llmcontract.compiler.program import Program, Term
 from llmcontract.syntax.source import Span
 
-_READS_EVERY_ENTRY = ("keys", "values")
+_READS_EVERY_ENTRY = ("keys", "values", "sum", "all", "any", "set", "zip", "min", "max")
 
 
 def unused_events(program: Program) -> Iterator[Finding]:
@@ -26,12 +26,18 @@ def memory_loops(program: Program) -> Iterator[Finding]:
     places: dict[Span, str] = {}
     for term in all_terms(program):
         for part in term.walk():
-            if part.op == "for" or (part.op == "call" and part.value in _READS_EVERY_ENTRY):
-                places.update((whole.span, whole.value) for whole in _whole_memory(part.operands[0], program))
+            wholes = [whole for each in _looped_over(part) for whole in _whole_memory(each, program)]
+            places.update((whole.span, whole.value) for whole in wholes if part.op != "in" or whole.op != "table")
     for span, cell in places.items():
         message = f"this loops over `${cell}`, so its cost grows with the conversation"
         hint = "to keep the cost flat, remember a total or look an entry up by its key"
         yield Finding("memory-loop", "note", message, span, hint)
+
+
+def _looped_over(term: Term) -> tuple[Term, ...]:
+    if term.op == "call" and term.value in _READS_EVERY_ENTRY:
+        return term.operands if len(term.operands) == 1 or term.value == "zip" else ()
+    return term.operands[:1] if term.op == "for" else term.operands[1:] if term.op == "in" else ()
 
 
 def _whole_memory(collection: Term, program: Program) -> Iterator[Term]:

@@ -68,6 +68,8 @@ class _Subject:
             "boolean": [True, False],
             "count": [whole for whole in wholes if whole >= 0],
             "number": [*numbers, *wholes, *(math.nextafter(number, math.inf) for number in numbers)],
+            "pair": [(0, 1), (0, 0), (1, 0), (None, None), (None, 0)],  # the last two have no order
+            "twins": [(0, 0), (None, None)],
             "string": [*texts, *(text + "\0" for text in texts)],
         }
         anything: list[Any] = [*by_sort["boolean"], *by_sort["number"], *by_sort["string"], None, [], math.nan]
@@ -212,12 +214,11 @@ class Logic:
         for subject, other, operator in ((left, right, op), (right, left, _MIRRORED[op])):
             if (known := constant(other, context.tool)) and _is_scalar(known.value):
                 return self._test(subject, context, _compared(operator, known.value), [known.value])
-        # Every comparison of two unknowns is spelt with `<` or `==`, so that its other spellings are one subject.
-        if op in (">", "<=") or (op in ("==", "!=") and repr(shape(left)) > repr(shape(right))):
-            left, right = right, left
-        plain = term._replace(op="==" if op in ("==", "!=") else "<", operands=(left, right))
-        formula = self._subject(plain, context).formula(bool, optional=False)
-        return _negate(formula) if op in ("!=", "<=", ">=") else formula
+        # Every comparison of two unknowns asks about one subject: how the two stand to each other.
+        if repr(shape(left)) > repr(shape(right)):
+            op, left, right = _MIRRORED[op], right, left
+        pair = Term("twins" if shape(left) == shape(right) else "pair", (left, right), None, term.span)
+        return self._subject(pair, context).formula(lambda values: bool(OPERATORS[op](*values)), optional=False)
 
     def _subject(self, term: Term, context: Context) -> _Subject:
         owned = any(
@@ -226,7 +227,9 @@ class Logic:
         )
         identity = (shape(term), context.owner if owned else None)
         if identity not in self._subjects:
-            self._subjects[identity] = _Subject(sort_of(term), term.op in (*_PATHS, "??"))
+            self._subjects[identity] = _Subject(
+                term.op if term.op in ("pair", "twins") else sort_of(term), term.op in (*_PATHS, "??")
+            )
         return self._subjects[identity]
 
 

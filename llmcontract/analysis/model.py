@@ -11,13 +11,16 @@ from typing import NamedTuple
 from llmcontract.analysis.alphabet import Alphabet, Letter
 from llmcontract.analysis.graphs import TooLarge, crawl, spend
 from llmcontract.analysis.logic import Context, Formula, Logic, Truth, World, outcomes
-from llmcontract.compiler.fingerprints import shape
+from llmcontract.compiler.fingerprints import cells_read, shape
 from llmcontract.compiler.program import Edge, Program, Rule, State
 from llmcontract.compiler.scope import reads
+from llmcontract.runtime.state import Address, ConversationState
 
 UNSTARTED = -1  # an instance that owes nothing only because no event has named its key
 _MANY = 2  # open calls are counted as none, one, or more
 _MOST_COUNTED_TOOLS = 4
+
+Ending = tuple[bool, Formula | None]  # whether a state owes something, and what else must hold at the finish
 
 
 class Move(NamedTuple):
@@ -53,23 +56,25 @@ class Watcher:
     def __init__(self, program: Program, rule: Rule, alphabet: Alphabet, logic: Logic, context: Context) -> None:
         self.rule, self.name, self.blocks = rule, rule.name, rule.action == "block"
         self.key = shape(rule.key)
-        self.must_end = rule.must_end
+        self.must_end, self.size = rule.must_end, len(rule.automaton)
         self.start = UNSTARTED if rule.key and self.must_end and not rule.automaton[0].terminal else 0
         self.exact = True  # false once some conditions had too many cases to try
         self.events = [program.events[name] for name in rule.events]
-        self._logic, self._context = logic, context
-        reads_tool = "tool" in reads([*rule.terms(), *(event.where for event in self.events if event.where)])
+        self.logic, self.context = logic, context
+        self.terms = [*rule.terms(), *(event.where for event in self.events if event.where)]
+        self.cells = cells_read(self.terms)
+        reads_tool = "tool" in reads(self.terms)
         seen: dict[Letter, list[str]] = defaultdict(list)
         for event in self.events:
             for letter in alphabet.letters_of(event):
                 seen[letter].append(event.name)
         self.views = {letter: View(tuple(names), letter.tool if reads_tool else None) for letter, names in seen.items()}
         self._formulas = {view: self._prepare(view) for view in dict.fromkeys(self.views.values())}
-        self.at_finish = logic.condition(rule.at_finish, context) if rule.at_finish else None
+        self._at_finish = logic.condition(rule.at_finish, context) if rule.at_finish else None
         self._moves: dict[tuple[View, int], tuple[Move, ...]] = {}
 
     def _prepare(self, view: View) -> _Formulas:
-        logic, context = self._logic, self._context._replace(tool=view.tool)
+        logic, context = self.logic, self.context._replace(tool=view.tool)
         wheres = [
             (event.name, logic.condition(event.where, context) if event.where else None)
             for event in self.events
@@ -93,6 +98,16 @@ class Watcher:
 
     def owes(self, number: int) -> bool:
         return self.must_end and number != UNSTARTED and not self.state(number).terminal
+
+    def is_lost(self, number: int) -> bool:
+        """Whether its own `on finish` condition has ruled this state out, as a limit is meant to."""
+        return False
+
+    def ending(self, number: int) -> Ending:
+        return self.owes(number), self._at_finish
+
+    def state_in(self, conversation: ConversationState, address: Address) -> int:
+        return conversation.instances.get(address, self.start)
 
     def move(self, letter: Letter, state: int, world: World) -> Move:
         if letter not in self.views:
@@ -155,7 +170,7 @@ class Watcher:
     @cached_property
     def finish_truths(self) -> set[Truth]:
         try:
-            return set(outcomes(self.at_finish)) if self.at_finish else {True}
+            return set(outcomes(self._at_finish)) if self._at_finish else {True}
         except TooLarge:
             self.exact = False
             return {True, False, None}

@@ -126,6 +126,10 @@ class Moves:
         objects = [_build({}, first), *samples[:_MOST_VALUES]]
         for base in objects[: 1 + _MOST_SAMPLES]:
             objects += [_build(base, {path: value}) for path, values in choices.items() for value in values]
+        for path, values in choices.items():  # lists of two unlike items, which tell `all` from `any`
+            if ITEM in path and path[-1] is not _LENGTH:
+                two = (*path[: path.index(ITEM)], _LENGTH)
+                objects += [_build(objects[0], {two: 2, path: value}) for value in values[1:_MOST_SAMPLES]]
         if math.prod(map(len, choices.values())) <= _MOST_COMBINATIONS:
             combinations: Iterable[Sequence[Any]] = product(*choices.values())
         else:

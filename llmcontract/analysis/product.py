@@ -43,16 +43,15 @@ class Product:
             yield tuple(after)
 
     def successors(self, states: States, tools: Collection[str]) -> Iterator[States]:
-        """`tools` are those that can be called at all, and so can have results."""
         keyed = any(watcher.key for watcher in self.watchers)
         for letter in self.letters:
-            if letter.source in ("user", "assistant") or letter.name in tools:
+            if letter.can_happen(tools):
                 yield from self.after(states, letter)
                 if keyed:
                     yield from self.after(states, letter, own_key=False)
 
     def reachable(self, tools: Collection[str]) -> Iterator[States]:
-        most = MOST_STATES + max((len(watcher.rule.automaton) for watcher in self.watchers), default=0)
+        most = MOST_STATES + max((watcher.size for watcher in self.watchers), default=0)
         return crawl(self.start, lambda states: self.successors(states, tools), most)
 
     def states_in(self, conversation: ConversationState, rules: Sequence[str]) -> Iterator[States]:
@@ -61,7 +60,7 @@ class Product:
         keys = {address[1] for address in conversation.instances if isinstance(address, tuple) and address[0] in slots}
         for key in keys or {""}:
             yield tuple(
-                conversation.instances.get((slot, key) if watcher.key else slot, watcher.start)
+                watcher.state_in(conversation, (slot, key) if watcher.key else slot)
                 for slot, watcher in zip(slots, self.watchers, strict=True)
             )
 
@@ -107,7 +106,7 @@ def _together(watchers: list[Watcher], before: States, letter: Letter) -> list[S
 
 
 def has_states(watcher: Watcher) -> bool:
-    return len(watcher.rule.automaton) > 1 or watcher.start != 0
+    return watcher.size > 1 or watcher.start != 0
 
 
 def groups(watchers: Sequence[Watcher], in_pairs: bool = False) -> Iterator[list[Watcher]]:

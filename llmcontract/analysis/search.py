@@ -109,7 +109,7 @@ class Search:
                     scene = after if self._goes_on(after) else scene
 
     def _applicable(self, scene: Scene, moves: list[Step]) -> Iterator[Step]:
-        waiting = [tool for tool, _ in scene.open if self._stage.follows(tool)]
+        waiting = {tool for tool, _ in scene.open}
         yield _FINISH
         for step in moves:
             answers, is_open = step.kind in ("result", "error"), step.tool in waiting

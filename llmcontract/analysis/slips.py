@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 
-from llmcontract.analysis.findings import Finding
+from llmcontract.analysis.findings import Finding, listed, literal
+from llmcontract.analysis.folding import fails_while_empty
 from llmcontract.analysis.lint import all_terms
 from llmcontract.compiler.program import Program, Term
 
 _KIND = "likely-slip"
+_TYPES = ("string", "number", "boolean", "null", "list", "map")
 
 
 def likely_slips(program: Program) -> Iterator[Finding]:
     terms = list({id(term): term for term in all_terms(program)}.values())
     parts = [part for term in terms for part in term.walk()]
     found = [*_in_patterns(program, parts), *_memory_without_dollar(program, terms, parts), *_without_at(parts)]
+    found += [*_never_that_text(parts), *_never_started(program)]
     return iter({finding.span: finding for finding in (*found, *_prefixed_tools(parts))}.values())
 
 
@@ -89,3 +92,34 @@ def _prefixed_tools(parts: list[Term]) -> Iterator[Finding]:
             if any(isinstance(text, str) and text.startswith("mcp__") for text in texts):
                 message = "`@tool` has no `mcp__server__` prefix, so it is never this name"
                 yield Finding(_KIND, "finding", message, part.span, "compare `@tool` and `@server` separately")
+
+
+def _never_that_text(parts: list[Term]) -> Iterator[Finding]:
+    for part in parts:
+        op = part.value if part.op == "call" else part.op
+        if op not in ("==", "!=", "in", "startswith", "endswith"):
+            continue
+        for made, known in (part.operands, part.operands[::-1]):
+            values = known.value if isinstance(known.value, list) else [known.value]
+            texts = [each for each in values if isinstance(each, str) and known.op == "const" and made.op == "call"]
+            for text in texts:
+                if made.value == "lower" and text != text.lower():
+                    message = f"`{made.text}` has no capitals, so it never matches {literal(text)}"
+                    yield Finding(_KIND, "finding", message, part.span, f"write {literal(text.lower())}")
+                elif made.value == "type" and op in ("==", "!=", "in") and text not in _TYPES:
+                    message = f"`{made.text}` is never {literal(text)}"
+                    yield Finding(_KIND, "finding", message, part.span, f"the types are {listed(_TYPES)}")
+
+
+def _never_started(program: Program) -> Iterator[Finding]:
+    """`remember total = $total + n` fails the first time, and so every time."""
+    writes: dict[str, list[Term]] = {}
+    for update in program.updates:
+        if update.value:
+            writes.setdefault(update.cell, []).append(update.value)
+    for cell, values in writes.items():
+        if all(fails_while_empty(value, cell) for value in values):
+            message = f"`${cell}` never gets a value: it is worked out from itself, and starts without one"
+            yield Finding(
+                _KIND, "finding", message, values[0].span, "give it a first value with `??`, as in `($n ?? 0) + 1`"
+            )

@@ -66,7 +66,7 @@ class Stage:
         trail = engines[0].record_steps()
         verdicts = tuple(_judge(engine, step, id, now) for engine in engines)
         stumbles = tuple((each.rule, each.event) for each in trail if each.target is None)
-        if step.kind == "call" and all(verdicts):
+        if step.kind == "call" and all(verdicts) and self.follows(step.tool):
             calls = (*calls, (step.tool, id))
         return Scene(states, now, calls, scene.length + 1, step, verdicts, scene, stumbles, scene.rules)
 

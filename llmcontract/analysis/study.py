@@ -1,7 +1,9 @@
 """What the checks of one contract share."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from llmcontract.analysis.alphabet import Alphabet
@@ -9,25 +11,26 @@ from llmcontract.analysis.findings import Finding, Step, Witness
 from llmcontract.analysis.logic import Context, Logic
 from llmcontract.analysis.model import Watcher
 from llmcontract.analysis.search import Goal, Search
-from llmcontract.analysis.stage import only, with_breaks
-from llmcontract.compiler.program import Program
+from llmcontract.analysis.stage import Scene, only, with_breaks
+from llmcontract.compiler.program import Program, Rule, Term
 
 
 class Showing(NamedTuple):
     program: Program
     steps: Witness
-    partial: bool  # no conversation was found that gets past the contract's other rules
+    partial: bool = False  # `program` has only the rules at fault: no conversation was found that gets past the others
+    doubtful: bool = False  # nor one that gets past them if their harder conditions are taken to hold
 
     def then(self, steps: Sequence[Step]) -> "Showing":
         return self._replace(steps=(*self.steps, *steps))
 
     def of(self, finding: Finding) -> Finding:
         """The finding with this conversation. If other rules may be what prevents it, it is only a note."""
-        finding = finding._replace(witness=with_breaks(self.program, self.steps))
-        if not self.partial:
-            return finding
-        message = f"{finding.message}, unless other rules prevent it"
-        return finding._replace(severity="note", message=message, under=tuple(each.name for each in self.program.rules))
+        under = tuple(each.name for each in self.program.rules if self.partial)
+        finding = finding._replace(witness=with_breaks(self.program, self.steps), under=under)
+        if self.doubtful:
+            return finding._replace(severity="note", message=f"{finding.message}, unless other rules prevent it")
+        return finding
 
 
 class Study:
@@ -55,4 +58,37 @@ class Study:
         if found is None:
             return None
         lifted = found if len(part.rules) == len(self.program.rules) else self._whole.lift(found, goal)
-        return Showing(part, found, True) if lifted is None else Showing(self.program, lifted, False)
+        if lifted is not None:
+            return Showing(self.program, lifted)
+        own = {rule.name for rule in part.rules}
+
+        def only_others_object(scene: Scene) -> bool:
+            return bool(scene.verdicts[0]) and own.isdisjoint(each.rule for each in scene.verdicts[0].violations)
+
+        rules = [rule if rule.name in own else _eased(rule) for rule in self.program.rules]
+        kept = [rule for rule in rules if rule.name in own or rule.action == "block"]
+        eased = only(self.program._replace(rules=tuple(kept)), kept)
+        return Showing(part, found, True, Search([eased], only_others_object).lift(found, goal) is None)
+
+
+def _eased(rule: Rule) -> Rule:
+    """A `require` without the conditions that some call is likely to meet, but that a search seldom does."""
+    if rule.keyword != "require":
+        return rule
+    (state,) = rule.automaton
+    edges = [
+        edge._replace(conditions=tuple(filter(_is_plain, chain.from_iterable(map(_conjuncts, edge.conditions)))))
+        for edge in state.edges
+    ]
+    return rule._replace(automaton=(state._replace(edges=tuple(edges)),))
+
+
+def _conjuncts(term: Term) -> list[Term]:
+    return [part for operand in term.operands for part in _conjuncts(operand)] if term.op == "and" else [term]
+
+
+def _is_plain(term: Term) -> bool:
+    """It asks only about the past, or only compares one field with constants."""
+    ops = Counter(part.op for part in term.walk())
+    read = ops["field"] + ops["meta"]
+    return not read or (read == 1 and ops.keys().isdisjoint(("call", "memory", "table")))

@@ -56,12 +56,29 @@ def conditionless(random):
     return "\n".join(lines)
 
 
+def counting(random):
+    """One of those, with rules that count its events or remember them."""
+
+    def event():
+        return f"E{random.randrange(4)}"
+
+    def test():
+        count = f"times({event()}) {random.choice(['<', '<=', '>', '>=', '==', '!='])} {random.randrange(3)}"
+        return random.choice([count] * 4 + ["has($m)", "not (has($m))", f"times({event()}) > times({event()})"])
+
+    lines = [*conditionless(random).split("\n")[:5], f"remember m = 1 on {event()}"]
+    for number in range(random.randint(1, 3)):
+        condition = random.choice([" and ", " or "]).join(test() for _ in range(random.randint(1, 2)))
+        lines.append(f"require r{number} on {random.choice(['E0', 'E1', 'E2', 'finish'])} = {condition}")
+    return "\n".join(lines)
+
+
 def all_contracts(seed):
     yield from contracts(seed, 25)
     random = Random(seed)
-    for _ in range(80):
+    for generate in [conditionless] * 80 + [counting] * 30:
         with suppress(ContractError):
-            text = conditionless(random)
+            text = generate(random)
             yield random, text, Contract.parse(text)
 
 
@@ -87,6 +104,8 @@ def test_every_finding_is_confirmed_by_the_guard(seed):
                 for method, arguments, verdict in run(contract, conversation):
                     if finding.kind == "uncallable-tool" and method == "call":
                         assert not (verdict and arguments["name"] in finding.tools), (text, conversation)
+                    if finding.kind == "unmeetable-obligation" and len(finding.witness) == 1 and method == "finish":
+                        assert verdict.violations, (text, conversation)
                     if finding.kind == "never-broken":
                         kinds = {found.kind for found in verdict.violations if found.rule in finding.rules}
                         assert kinds <= {"error"}, (text, conversation)

@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from analysis_support import findings, play, with_events
 
 from llmcontract import Contract, resources
 from llmcontract.analysis import analyser
+from llmcontract.analysis.findings import Step
 from llmcontract.cli.app import run
 
 SENSIBLE = [
@@ -100,6 +102,62 @@ MISTAKES = [
         ["call a {}", "call b {}", "call a {} breaks q", "call b {} breaks p"],
     ),
     (
+        "uncallable-tool",
+        with_events("require one on A = times(B) > 0\nrequire two on B = times(A) > 0"),
+        "two",
+        ["call a {} breaks one", "call b {} breaks two"],
+    ),
+    (
+        "uncallable-tool",
+        with_events("protocol p = precedes(A, B)\nrequire r on A = times(B) >= 1"),
+        "r",
+        ["call a {} breaks r", "call b {} breaks p"],
+    ),
+    (
+        "uncallable-tool",
+        with_events("protocol p = at_most(1, A)\nrequire r on B = times(A) >= 2"),
+        "r",
+        ["call b {} breaks r"],
+    ),
+    *(
+        ("uncallable-tool", with_events(f"event Got = result a\nremember m[id] = @result on Got\n{rule}"), "r", None)
+        for rule in (
+            "require r on A = id in $m",
+            'require r on A = n > 0 and $m[id].status == "open"',
+            "require r on A = any(each == id for each in keys($m))",
+            "event Early = call a where len($m) == 0\nprotocol r = never(Early)",
+        )
+    ),
+    (
+        "unmeetable-obligation",
+        with_events("require r on finish = times(A) >= 3\nprotocol p = at_most(2, A)"),
+        "r",
+        ["finish breaks r"],
+    ),
+    (
+        "unmeetable-obligation",
+        with_events("remember done = true on A\nrequire r on finish = has($done)\nprotocol p = never(A)"),
+        "r",
+        ["finish breaks r"],
+    ),
+    (
+        "unmeetable-obligation",
+        with_events("require r on finish = times(A) > 2\nrequire s on finish = times(A) < 2"),
+        "r",
+        ["finish breaks r"],
+    ),
+    (
+        "dead-end",
+        with_events("protocol p = responds(A, B)\nrequire r on B = times(B) < 1"),
+        "p",
+        ["call b {}", "call a {}", "finish breaks p"],
+    ),
+    ("impossible-condition", PAY + "require r on Pay = n < m and m <= n", "n < m and m <= n", []),
+    ("likely-slip", PAY + 'require r on Pay = not ("DROP" in lower(q))', '"DROP" in lower(q)', []),
+    ("likely-slip", PAY + 'require r on Pay = lower(q) in ["a", "B"]', 'lower(q) in ["a", "B"]', []),
+    ("likely-slip", PAY + 'require r on Pay = type(n) == "int"', 'type(n) == "int"', []),
+    ("likely-slip", PAY + "remember t = $t + n on Pay\nrequire r on Pay = ($t ?? 0) < 9", "$t + n", []),
+    (
         "unbound-register",
         with_events("protocol p = rec X. { A(path as p). X, B(path == $p). X }"),
         "$p",
@@ -149,11 +207,29 @@ def test_a_fault_that_other_rules_may_prevent_is_a_note_with_a_conversation_unde
     assert 'test "unhandled-event" for p {' in note.render()
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        "protocol q = at_most(1, A) else warn",
+        'require q on A = n * 7 == m + 12345 and matches(id, r"^x{3}$") and endswith(id, m)',
+    ],
+)
+def test_a_rule_that_only_warns_or_is_hard_to_satisfy_does_not_excuse_a_fault(other):
+    (found,) = findings(with_events("event Seen = result a\nprotocol p = Seen. rec X. B. X\n" + other))
+    assert (found.kind, found.severity, found.under) == ("unhandled-event", "finding", ("p",))
+
+
+@pytest.mark.parametrize("condition", ["id not in ($ids ?? [])", "sum($ids ?? []) < 9"])
+def test_a_pass_over_a_growing_list_is_a_loop(condition):
+    (note,) = findings(with_events(f"remember ids = ($ids ?? []) + [id] on A\nrequire r on A = {condition}"))
+    assert (note.kind, note.span.text) == ("memory-loop", "$ids")
+
+
 def test_a_loop_over_memory_is_a_note_and_a_lookup_is_not():
     memory = with_events("remember seen[id] = n on A\n")
     (note,) = findings(memory + "require r on A = sum(values($seen)) < 9")
     assert (note.kind, note.severity, note.span.text) == ("memory-loop", "note", "$seen")
-    assert findings(memory + "require r on A = ($seen[id] ?? 0) < 9 and len($seen) < 9") == []
+    assert findings(memory + "require r on A = ($seen[id] ?? 0) < 9 and n not in $seen and len($seen) < 9") == []
 
 
 @pytest.mark.parametrize("text", [text for _, text in SENSIBLE], ids=[name for name, _ in SENSIBLE])
@@ -204,6 +280,40 @@ def test_json_and_settings(tmp_path, capsys):
         20,
         ["r"],
     )
+
+
+def test_the_fields_of_the_json_report(tmp_path, capsys):
+    (path := tmp_path / "locked.proto").write_text(LOCKED)
+    assert run(["check", str(path), "--format", "json"]) == 1
+    finding = {
+        "kind": "uncallable-tool", "severity": "finding", "message": ANY, "file": str(path), "line": 4, "column": 10,
+        "hint": ANY, "rules": ["one", "two"], "tools": ["a", "b"], "witness_rules": None,
+        "witness": [
+            {"kind": "call", "tool": "a", "args": {}, "breaks": ["two"]},
+            {"kind": "call", "tool": "b", "args": {}, "breaks": ["one"]},
+        ],
+    }  # fmt: skip
+    report = {
+        "contract": "locked", "file": str(path), "findings": [finding], "proved": [ANY] * 3, "approximate": [],
+        "switched_off": [], "undecided": [],
+    }  # fmt: skip
+    assert json.loads(capsys.readouterr().out) == {"version": 1, "contracts": [report]}
+
+
+@pytest.mark.parametrize(
+    ("step", "fields"),
+    [
+        (Step("user", "Yes.", options={"reading": "confirms"}), {"text": "Yes.", "reading": "confirms"}),
+        (Step("assistant", "Hi."), {"text": "Hi."}),
+        (Step("call", {}, "a", {"text": "Hi.", "calls": 2}), {"tool": "a", "args": {}, "text": "Hi.", "calls": 2}),
+        (Step("result", [1], "a"), {"tool": "a", "result": [1]}),
+        (Step("error", "no", "a"), {"tool": "a", "result": "no"}),
+        (Step("wait", 60), {"seconds": 60}),
+        (Step("finish"), {}),
+    ],
+)
+def test_the_fields_of_a_step_in_json(step, fields):
+    assert step.to_json() == {"kind": step.kind, **fields, "breaks": []}
 
 
 def test_a_rule_that_a_constant_switches_off_is_named_and_is_no_finding():

@@ -1,12 +1,15 @@
 """`llmcontract diff`"""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 from analysis_support import play, severity
 
 from llmcontract import Contract, resources
 from llmcontract.analysis.diff import compare
+from llmcontract.analysis.findings import Step
+from llmcontract.analysis.stage import Stage
 from llmcontract.cli.app import run
 
 EVENTS = "event A = call a\nevent B = call b\nevent Seen = result look\n"
@@ -52,6 +55,17 @@ def requiring(condition):
         (requiring('to in ["x", "y"]'), requiring('to == "y" or to == "x"'), "equivalent"),
         (requiring('to in ["x", "y"]'), requiring('to in ["x", "z"]'), "incomparable"),
         ("require r on finish = times(A) > 0", "require r on finish = times(A) > 1", "stricter"),
+        ("protocol r = at_most(2, A)", requiring("times(A) < 2"), "equivalent"),
+        ("protocol r = at_most(3, A)", requiring("times(A) < 2"), "stricter"),
+        ("protocol r = precedes(Seen, A)", requiring("times(Seen) > 0"), "equivalent"),
+        ("protocol r = eventually(A)", "require r on finish = times(A) > 0", "equivalent"),
+        (requiring("times(B) == 0"), "event C = call b | c\n" + requiring("times(C) == 0"), "stricter"),
+        (requiring("times(B) < n"), "event C = call b\n" + requiring("times(C) < n"), "equivalent"),
+        ("protocol r = A(n as p). B(n == $p)", "protocol r = A(n as q). B(n == $q)", "equivalent"),
+        ("protocol r per [n, m] = at_most(1, A)", "protocol r per [m, n] = at_most(1, A)", "equivalent"),
+        (requiring("n <= m"), requiring("m > n"), "stricter"),
+        (requiring("n <= m"), requiring("n < m or m == n"), "equivalent"),
+        (requiring("all(x < 5 for x in xs)"), requiring("any(x < 5 for x in xs)"), "incomparable"),
     ],
 )
 def test_the_relation_is_proved_and_its_witnesses_are_real(old, new, relation):
@@ -99,6 +113,24 @@ def test_new_names_and_layout_change_nothing():
     assert (renamed.name, renamed.old_name, renamed.status, renamed.relation) == ("q", "p", "renamed", "equivalent")
 
 
+def test_renamed_memory_is_the_same_only_if_it_is_filled_alike():
+    old = EVENTS + "remember total = ($total ?? 0) + n on B\nrequire r on A = ($total ?? 0) < 3"
+    new = old.replace("total", "spent")
+    assert difference(old, new).equivalent
+    assert difference(old, new.replace("+ n", "+ n + 1")).rules[0].relation == "stricter"
+
+
+def test_a_text_is_tried_in_capitals_where_case_is_ignored():
+    (change,) = difference(*(EVENTS + requiring(f'{side} == "yes"') for side in ("s", "lower(s)"))).rules
+    assert change.witnesses["looser"][0].value == {"s": "YES"}
+
+
+def test_calls_that_no_rule_waits_on_are_not_carried_through_a_search():
+    stage = Stage([Contract.parse(EVENTS + "protocol r = precedes(Seen, A)").program])
+    *_, scene = stage.play([Step("call", {}, "b"), Step("call", {}, "look")])
+    assert [tool for tool, _ in scene.open] == ["look"]
+
+
 def test_rules_that_differ_only_after_an_error_are_not_equivalent():
     """After an error on a result, a rule refuses its calls until it takes a step, and only NEW takes one on `b`."""
     old = EVENTS + "protocol r = rec X. { Seen(n > 0). X, A. X }"
@@ -133,7 +165,7 @@ def test_the_command_lists_edits_rules_and_witnesses(diff):
 
 def test_json(diff):
     report = json.loads(diff(OLD, NEW, "--format", "json")[1])
-    assert (report["version"], report["equivalent"]) == (1, False)
+    assert report == {"version": 1, "old": ANY, "new": ANY, "equivalent": False, "rules": [ANY] * 3, "changes": ANY}
     assert report["rules"][2] == {
         "rule": "gone", "status": "removed", "old_name": "gone", "relation": "looser", "proved": True,
         "not_ruled_out": [],
