@@ -55,9 +55,15 @@ class _Draft:
         for argument, found in readers.items():
             noun = argument.removesuffix("_id").removesuffix("Id").lower()
             fetching = [tool for tool in found if noun.replace("_", "") in tool.name.lower().replace("_", "")]
-            if fetching and argument in writers and noun.replace("_", "") not in nouns:
+            # 7 and "7" are two keys, so only tools that agree on the argument's type can share a rule.
+            kinds = [_required(tool)[argument].kinds for tool in fetching[:1]]
+            fetching, changing = (
+                [tool for tool in tools if _required(tool)[argument].kinds in kinds]
+                for tools in (fetching, writers.get(argument, []))
+            )
+            if fetching and changing and noun.replace("_", "") not in nouns:
                 nouns.add(noun.replace("_", ""))
-                yield _Lookup(argument, noun, fetching, writers[argument])
+                yield _Lookup(argument, noun, fetching, changing)
 
     def paragraphs(self, name: str) -> Iterator[str]:
         yield f'contract {name} "A first contract for these tools."'

@@ -1,7 +1,7 @@
 """Whether the fields that a contract reads are ones that the tools declare, and of the types that it expects."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from llmcontract.analysis.findings import Finding, listed, literal
@@ -18,7 +18,9 @@ from llmcontract.syntax.source import Span
 _NUMBER, _STRING, _BOOLEAN, _LIST, _MAP = ({each} for each in ("number", "string", "boolean", "list", "map"))
 _TAKES = {
     **dict.fromkeys(("-", "*", "/", "%", "abs", "round"), _NUMBER),
-    **dict.fromkeys(("lower", "trim", "matches", "extract", "startswith", "endswith", "time"), _STRING),
+    **dict.fromkeys(("lower", "trim", "matches", "extract", "startswith", "endswith"), _STRING),
+    "mentions": _STRING | _LIST,
+    "time": _STRING | _NUMBER,
     **dict.fromkeys(("and", "or", "not", "if"), _BOOLEAN),
     **dict.fromkeys(("sum", "all", "any", "set", "zip"), _LIST),
     **dict.fromkeys(("keys", "values"), _MAP),
@@ -26,6 +28,9 @@ _TAKES = {
 }
 _ON_EVERY_OPERAND = ("-", "*", "/", "%", "and", "or", "zip")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "+")  # `+` also wants two of one type
+_MOST_GUESSES = 200
+
+_Place = tuple[Span, bool]  # a term, or else the items of that list
 
 
 class _Gap(NamedTuple):
@@ -48,10 +53,10 @@ class Fields:
 
     def __init__(self) -> None:
         self._gaps: dict[Span, dict[str, _Gap]] = defaultdict(dict)
-        self._clashes: dict[Span, dict[str, tuple[str, str]]] = defaultdict(dict)  # a message and a hint, by tool
+        self._clashes: dict[_Place, dict[str, tuple[str, str]]] = defaultdict(dict)  # a message and a hint, by tool
         self._optional: dict[tuple[Span, str], dict[str, None]] = defaultdict(dict)
         self._may_exist: set[Span] = set()
-        self._may_fit: set[Span] = set()
+        self._may_fit: set[_Place] = set()
 
     def read(self, term: Term, tool: Tool, source: str, sure: bool, loops: tuple[Term, ...] = ()) -> None:
         """`sure`: it is read on every such observation of the tool, and an error in it breaks a rule."""
@@ -67,10 +72,10 @@ class Fields:
                 gaps = {tool: gap for tool, gap in gaps.items() if gap.always}
             if gaps and (finding := _unknown_field(span, gaps, span in self._may_exist)):
                 yield finding
-        for span, clashes in self._clashes.items():
-            if span not in self._may_fit:
+        for place, clashes in self._clashes.items():
+            if place not in self._may_fit:
                 message, hint = next(iter(clashes.values()))
-                yield Finding("mistyped-field", "finding", message, span, hint, tools=tuple(clashes))
+                yield Finding("mistyped-field", "finding", message, place[0], hint, tools=tuple(clashes))
         for (span, name), tools in self._optional.items():
             message = f"`{name}` is optional in {listed(tools)}, and a call without it breaks the rule"
             hint = "if that is not meant, give it a default with `??`"
@@ -109,13 +114,18 @@ class Fields:
                 if known is (op == "or"):
                     break
                 sure = sure and (known is not None or (must_hold and op == "and"))
-        if op in (*_COMPARISONS, "in"):
+        if op in _COMPARISONS or (op in ("min", "max") and len(operands) == 2) or op == "in":
             self._compare(term, schemas, site)
+        if op == "in":
+            self._look_in(term, schemas, site)
+        elif op == "sum" and schemas[0] and schemas[0].kinds == _LIST:
+            self._expect(operands[0], schemas[0].item(), _NUMBER, site, of_items=True)
         return None
 
     def _enter(self, loops: tuple[Term, ...], site: _Site, sure: bool) -> _Site:
         for position, loop in enumerate(loops):
             collection = self._visit(loop.operands[0], site, sure and position == 0)
+            self._expect(loop.operands[0], collection, _LIST | _MAP, site)
             site = site._replace(variables={**site.variables, loop.value: collection and collection.item()})
             for condition in loop.operands[1:]:
                 self._visit(condition, site, False)
@@ -137,8 +147,9 @@ class Fields:
             if term.op == "index":
                 self._visit(term.operands[1], site, sure)
                 name = term.operands[1].value if term.operands[1].op == "const" else None
-                if not isinstance(name, str):
-                    return holder and holder.item()
+            self._expect(term.operands[0], holder, _MAP if isinstance(name, str) else _LIST | _MAP, site)
+            if not isinstance(name, str):
+                return holder and holder.item()
         field = holder and holder.field(name)
         if holder and not field and (holder.fields or holder.is_closed):
             fails = holder.is_closed and not optional
@@ -159,29 +170,49 @@ class Fields:
                 values = [known.value]
             wanted = {kind(value) for value in values} - {"null"}
             if not known and term.op != "in":
-                sort, rival = sort_of(term.operands[other]).replace("count", "number"), schemas[other]
+                sort, rival = _sort(term.operands[other]), schemas[other]
                 wanted = {sort} if sort else (rival.kinds or set()) - {"null"} if rival and side == 0 else set()
+            if term.op == "in" and term.operands[other].alias and schema and schema.choices:
+                # A named list may be written for many tools, so only a near miss in it counts.
+                texts = [choice for choice in schema.choices if isinstance(choice, str)]
+                values = [
+                    value for value in values[:_MOST_GUESSES] if type(value) is str and did_you_mean(value, texts)
+                ]
             if wanted:
                 self._expect(part, schema, wanted, site, values if term.op in ("==", "!=", "in") else [])
 
+    def _look_in(self, term: Term, schemas: list[Schema | None], site: _Site) -> None:
+        (item, whole), (sought, holder) = term.operands, schemas
+        kinds = {kind(item.value)} if item.op == "const" else sought and sought.kinds
+        if holder and holder.kinds == _LIST and kinds and "null" not in kinds:
+            self._expect(whole, holder.item(), kinds, site, [item.value] * (item.op == "const"), of_items=True)
+        else:
+            self._expect(whole, holder, _STRING | _LIST | _MAP, site)
+
     def _expect(
-        self, term: Term, schema: Schema | None, wanted: set[str], site: _Site, values: list[Any] | None = None
+        self,
+        term: Term,
+        schema: Schema | None,
+        wanted: set[str],
+        site: _Site,
+        values: Sequence[Any] = (),
+        of_items: bool = False,
     ) -> None:
         kinds, choices = schema and schema.kinds, schema and schema.choices
-        where = f"`{term.text}` of `{site.tool.name}`"
+        where = f"{'an item of ' * of_items}`{term.text}` of `{site.tool.name}`"
         if kinds and kinds.isdisjoint(wanted):
             message = f"{where} is {_either(kinds - {'null'} or kinds)}, but is used as {_either(wanted)}"
             hint = "unlike types are an error, which breaks the rule; `number(x)` and `string(x)` convert"
         elif choices and (
-            strays := [each for each in values or () if type(each) is str and each and each not in choices]
+            strays := [each for each in values if type(each) in (str, int, float) and each and each not in choices]
         ):
             message = f"{where} is never {literal(strays[0])}"
             texts = [choice for choice in choices if isinstance(choice, str)]
-            hint = did_you_mean(strays[0], texts, f"it is one of {listed(map(str, choices))}")
+            hint = did_you_mean(str(strays[0]), texts, f"it is one of {listed(map(str, choices))}")
         else:
-            self._may_fit.update([term.span] * (schema is not None or site.source != "call"))
+            self._may_fit.update([(term.span, of_items)] * (schema is not None or site.source != "call"))
             return
-        self._clashes[term.span][site.tool.name] = message, hint
+        self._clashes[term.span, of_items][site.tool.name] = message, hint
 
 
 def _root(site: _Site, name: str) -> Schema | None:
@@ -196,6 +227,15 @@ def _root(site: _Site, name: str) -> Schema | None:
 def _truth(condition: Term, site: _Site) -> bool | None:
     known = constant(condition, split_tool(site.tool.name)[1])
     return known.value if known and isinstance(known.value, bool) else None
+
+
+def _sort(term: Term) -> str:
+    """The type that a term's form gives away, if any."""
+    if term.op == "const":
+        return "" if term.value is None else kind(term.value)
+    if term.op in ("+", "??"):
+        return next(filter(None, map(_sort, term.operands)), "")
+    return sort_of(term).replace("count", "number")
 
 
 def _either(kinds: set[str]) -> str:

@@ -7,8 +7,9 @@ from llmcontract.analysis.alphabet import TOOL_SOURCES, ToolIndex
 from llmcontract.analysis.fields import Fields
 from llmcontract.analysis.findings import Finding, listed
 from llmcontract.analysis.graphs import spend
-from llmcontract.analysis.lint import used_events
+from llmcontract.analysis.lint import all_terms, used_events
 from llmcontract.analysis.logic import constant
+from llmcontract.analysis.schemas import Schema
 from llmcontract.analysis.tools import Tool
 from llmcontract.compiler.patterns import split_tool
 from llmcontract.compiler.program import Event, Program, Rule
@@ -21,6 +22,8 @@ _MOST_GUESSES = 20  # of a tool's name, for one event
 def check_tools(program: Program, tools: Sequence[Tool]) -> Iterator[Finding]:
     fit = _Fit(program, tools)
     yield from fit.unknown_tools()
+    yield from fit.unknown_in_conditions()
+    yield from fit.unlike_keys()
     yield from fit.uncovered_tools()
     yield from fit.fields().findings()
 
@@ -82,6 +85,44 @@ class _Fit:
                 message = f"{listed(spare)} {'matches' if len(spare) == 1 else 'match'} none of the tools"
                 hint = "the names come from a constant, which --set can change"
                 yield Finding("unknown-tool", "note", message, event.span, hint, tools=tuple(spare))
+
+    def unknown_in_conditions(self) -> Iterator[Finding]:
+        """A name that is written out beside `@tool`."""
+        names = [split_tool(name)[1] for name in self._tools]
+        strays = {
+            known.span: name
+            for term in all_terms(self._program)
+            for part in term.walk()
+            if part.op in ("==", "!=", "in")
+            for tool, known in (part.operands, part.operands[::-1])
+            if (tool.op, tool.value, known.op) == ("meta", "tool", "const") and not known.alias
+            for name in (known.value if isinstance(known.value, list) else [known.value] * (part.op != "in"))
+            if isinstance(name, str) and name not in names and not name.startswith("mcp__")  # a `likely-slip`
+        }
+        for span, name in strays.items():
+            spend(10 * len(names))
+            hint = _nearest(name, names) or "correct the name, or remove it"
+            yield Finding("unknown-tool", "finding", f"`{name}` is none of the tools", span, hint, tools=(name,))
+
+    def unlike_keys(self) -> Iterator[Finding]:
+        for rule in self._program.rules:
+            names = dict.fromkeys(name for event in rule.events for name in self._matched.get(event, ()))
+            for part in () if rule.key is None else rule.key.operands if rule.key.op == "list" else [rule.key]:
+                fields = {
+                    name: Schema.of(self._tools[name].input_schema).field(part.value)
+                    for name in names
+                    if part.op == "member" and part.operands[0].op == "meta"
+                }
+                texts, numbers = (
+                    [name for name, field in fields.items() if field and field.kinds == {kind}]
+                    for kind in ("string", "number")
+                )
+                if texts and numbers:
+                    message = f"`{part.text}` is a string in {listed(texts)} and a number in {listed(numbers)}"
+                    hint = f'7 and "7" are two keys, so write `string({part.text})`'
+                    yield Finding(
+                        "mistyped-field", "finding", message, part.span, hint, (), (rule.name,), (*texts, *numbers)
+                    )
 
     def _is_ban(self, event: Event) -> bool:
         """Banning what the agent does not have yet is sensible."""

@@ -9,6 +9,7 @@ _KIND_OF_TYPE = {
     "string": "string", "number": "number", "integer": "number", "boolean": "boolean", "null": "null",
     "array": "list", "object": "map",
 }  # fmt: skip
+_KIND_OF_VALUE = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}
 
 
 class Schema(NamedTuple):
@@ -27,6 +28,9 @@ class Schema(NamedTuple):
         found: set[str | None] = set()
         for option in self.options:
             types = option.get("type")
+            if types is None and (choices := self._replace(options=(option,)).choices):
+                found.update(_KIND_OF_VALUE.get(type(choice)) for choice in choices)
+                continue
             found.update(_KIND_OF_TYPE.get(str(each).lower()) for each in (types if type(types) is list else [types]))
         return None if None in found or not found else set(filter(None, found))
 
@@ -46,7 +50,8 @@ class Schema(NamedTuple):
     def is_closed(self) -> bool:
         """Whether `fields` are all that it has. A nested object that lists none is taken to be free in form."""
         lists_fields = any(self.root.get("properties") is each.get("properties") == {} for each in self.options)
-        return (lists_fields or bool(self.fields)) and not any(
+        says_so = all(each.get("additionalProperties") is False for each in self.options)
+        return (lists_fields or says_so or bool(self.fields)) and not any(
             each.get("additionalProperties", False) is not False or "patternProperties" in each or not each
             for each in self.options
         )

@@ -21,10 +21,11 @@ def likely_slips(program: Program) -> Iterator[Finding]:
 
 def _in_patterns(program: Program, parts: list[Term]) -> Iterator[Finding]:
     used = {part.alias for part in parts}
+    lists = [each for each in program.constants.values() if isinstance(each, list)]
     for event in program.events.values():
         for pattern in (*event.tools, *event.excepted):
             constant = program.constants.get(pattern)
-            if isinstance(constant, list) and pattern not in used and pattern not in constant:
+            if isinstance(constant, list) and pattern not in used and not any(pattern in each for each in lists):
                 message = f"`{pattern}` is read here as one tool's name, and not as the list of that name"
                 yield Finding(_KIND, "finding", message, event.span, f"write `({pattern})`")
             elif ".*" in pattern:

@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
 
 from llmcontract.analysis.alphabet import Alphabet
 from llmcontract.analysis.findings import Finding, Step, Witness
+from llmcontract.analysis.folding import given
 from llmcontract.analysis.logic import Context, Logic
 from llmcontract.analysis.model import Watcher
 from llmcontract.analysis.search import Goal, Search
 from llmcontract.analysis.stage import Scene, only, with_breaks
-from llmcontract.compiler.program import Program, Rule, Term
+from llmcontract.compiler.fingerprints import cells_read
+from llmcontract.compiler.program import Edge, Program, Rule, Term
 
 
 class Showing(NamedTuple):
@@ -65,30 +66,34 @@ class Study:
         def only_others_object(scene: Scene) -> bool:
             return bool(scene.verdicts[0]) and own.isdisjoint(each.rule for each in scene.verdicts[0].violations)
 
-        rules = [rule if rule.name in own else _eased(rule) for rule in self.program.rules]
+        rules = [rule if rule.name in own else _eased(rule, self.program) for rule in self.program.rules]
         kept = [rule for rule in rules if rule.name in own or rule.action == "block"]
         eased = only(self.program._replace(rules=tuple(kept)), kept)
         return Showing(part, found, True, Search([eased], only_others_object).lift(found, goal) is None)
 
 
-def _eased(rule: Rule) -> Rule:
+def _eased(rule: Rule, program: Program) -> Rule:
     """A `require` without the conditions that some call is likely to meet, but that a search seldom does."""
     if rule.keyword != "require":
         return rule
-    (state,) = rule.automaton
-    edges = [
-        edge._replace(conditions=tuple(filter(_is_plain, chain.from_iterable(map(_conjuncts, edge.conditions)))))
-        for edge in state.edges
-    ]
-    return rule._replace(automaton=(state._replace(edges=tuple(edges)),))
+    forgotten = {update.cell for update in program.updates if update.value is None}
+
+    def eased(edge: Edge) -> Edge:
+        parts = (part for term in edge.conditions for part in _conjuncts(term))
+        return edge._replace(conditions=tuple(part for part in parts if not _is_only_hard(part, forgotten)))
+
+    return rule._replace(automaton=tuple(each._replace(edges=tuple(map(eased, each.edges))) for each in rule.automaton))
 
 
 def _conjuncts(term: Term) -> list[Term]:
     return [part for operand in term.operands for part in _conjuncts(operand)] if term.op == "and" else [term]
 
 
-def _is_plain(term: Term) -> bool:
-    """It asks only about the past, or only compares one field with constants."""
+def _is_only_hard(term: Term, forgotten: set[str]) -> bool:
+    """It asks for intricate arguments, or for something to be remembered first. It does not forbid a repeat."""
     ops = Counter(part.op for part in term.walk())
-    read = ops["field"] + ops["meta"]
-    return not read or (read == 1 and ops.keys().isdisjoint(("call", "memory", "table")))
+    read, cells = ops["field"] + ops["meta"], cells_read([term])
+    if not cells:
+        return read > 1 or "call" in ops
+    at_first = given(term, dict.fromkeys(cells, 0))
+    return read > 0 and at_first.op == "const" and not at_first.value and cells.isdisjoint(forgotten)

@@ -15,65 +15,19 @@ _DEEPEST_WRAPPING = 8
 _WRAPPERS = ("tools", "functions", "result", "body", "request")
 _EXPECTED = "expected an MCP `tools/list` result, or a list of OpenAI or Anthropic tool schemas"
 
-_READING = frozenset(
-    [
-        "get",
-        "list",
-        "read",
-        "search",
-        "find",
-        "fetch",
-        "view",
-        "show",
-        "describe",
-        "lookup",
-        "look",
-        "count",
-        "check",
-        "calculate",
-        "think",
-        "inspect",
-        "preview",
-    ]
-)
-_DESTROYING = frozenset(
-    [
-        "delete",
-        "remove",
-        "drop",
-        "destroy",
-        "purge",
-        "erase",
-        "wipe",
-        "truncate",
-        "terminate",
-        "kill",
-        "revoke",
-        "overwrite",
-        "cancel",
-        "refund",
-        "rm",
-    ]
-)
-_WRITING = frozenset(
-    [
-        "create",
-        "update",
-        "set",
-        "add",
-        "edit",
-        "modify",
-        "write",
-        "send",
-        "save",
-        "put",
-        "post",
-        "mark",
-        "clear",
-        "make",
-        "new",
-    ]
-)
+_READING = {
+    "get", "list", "read", "search", "find", "fetch", "view", "show", "describe", "lookup", "look", "count", "check",
+    "calculate", "think", "inspect", "preview",
+}  # fmt: skip
+_DESTROYING = {
+    "delete", "remove", "drop", "destroy", "purge", "erase", "wipe", "truncate", "terminate", "kill", "revoke",
+    "overwrite", "cancel", "refund", "rm", "rmdir", "del", "unlink", "uninstall",
+}  # fmt: skip
+_WRITING = {
+    "create", "update", "set", "add", "edit", "modify", "write", "send", "save", "put", "post", "mark", "clear", "make",
+    "new",
+}  # fmt: skip
+_ONLY_NAMES_IT = re.compile(r"\b(drag (and )?drop|(refund|cancel) (status|policy|fee|history|eligibility))\b")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 Effect = Literal["reads", "writes", "destroys", "unknown"]
@@ -110,12 +64,12 @@ class Tool(BaseModel):
     @cached_property
     def effect(self) -> Effect:
         """Without annotations, a guess from the first verb in its name that we know."""
-        words = [word.lower() for word in _WORD.findall(split_tool(self.name)[1])]
+        words = _ONLY_NAMES_IT.sub("it", " ".join(_WORD.findall(split_tool(self.name)[1])).lower()).split()
         verb = next((word for word in words if word in _READING or word in _DESTROYING), None)
         if verb in _READING and not (verb in words[:2] and _WRITING.isdisjoint(words[: words.index(verb)])):
             verb = None  # update_list, mark_as_read
         if verb in _READING and {"and", "or"}.intersection(words):
-            verb = None  # get_or_create
+            verb = next((word for word in words if word in _DESTROYING), None)  # get_or_create, find_and_delete
         return self.declared_effect or ("unknown" if verb is None else "reads" if verb in _READING else "destroys")
 
 

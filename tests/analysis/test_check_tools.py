@@ -17,6 +17,7 @@ REFUND = {
         "method": {"type": "string", "enum": ["card", "voucher"]},
         "items": {"type": "array", "items": {"$ref": "#/$defs/Item"}},
         "extra": {"type": "object"},
+        "level": {"enum": [1, 2, 3]},
     },
     "required": ["order_id", "amount", "method", "items", "extra"],
     "$defs": {
@@ -55,6 +56,18 @@ def summary(text, tools=TOOLS, severity="finding"):
         ("order_id * 2 < 5", "mistyped-field", "order_id", "convert"),
         ("order_id == amount", "mistyped-field", "order_id", "convert"),
         ("amount", "mistyped-field", "amount", "convert"),
+        ("amount.value < 5", "mistyped-field", "amount", "convert"),
+        ("items.price < 5", "mistyped-field", "items", "convert"),
+        ("amount[0] < 5", "mistyped-field", "amount", "convert"),
+        ('"5" in amount', "mistyped-field", "amount", "convert"),
+        ("order_id in items", "mistyped-field", "items", "convert"),
+        ("sum(items) < 5", "mistyped-field", "items", "convert"),
+        ("all(each > 0 for each in amount)", "mistyped-field", "amount", "convert"),
+        ("max(order_id, 1) < 5", "mistyped-field", "order_id", "convert"),
+        ("order_id <= amount + 5", "mistyped-field", "order_id", "convert"),
+        ("level == 7", "mistyped-field", "level", "`1`, `2` and `3`"),
+        ('level == "1"', "mistyped-field", "level", "convert"),
+        ('method not in bad\nlet bad = ["cash", "vouchre"]', "mistyped-field", "method", "`voucher`"),
         ('method != "vouchre"', "mistyped-field", "method", "`voucher`"),
     ],
 )
@@ -75,6 +88,8 @@ def test_a_misspelt_or_mistyped_field(condition, kind, place, hint):
         "number(order_id) > 5",
         "not has(force)",
         '"x" in order_id',
+        "time(amount) > 5",
+        'method not in bad\nlet bad = ["bitcoin"]',
     ],
 )
 def test_fields_that_fit(condition):
@@ -114,6 +129,23 @@ def test_a_list_in_a_constant_may_name_tools_of_other_servers(names, severity):
     assert [(each.kind, each.severity) for each in findings(text, TOOLS)] == [("unknown-tool", severity)]
 
 
+def test_a_name_that_is_compared_with_the_tool():
+    (finding,) = findings('event E = call *\nrequire r on E = @tool not in ["ping", "refnud"]', TOOLS)
+    assert (finding.kind, finding.hint) == ("unknown-tool", "did you mean `refund`?")
+
+
+def test_a_key_of_two_types():
+    tools = [*TOOLS, {"name": "ship", "inputSchema": {"properties": {"order_id": {"type": "integer"}}}}]
+    text = "event E = call refund | ship\nprotocol p per order_id = at_most(1, E)"
+    assert summary(text, tools) == [("mistyped-field", "order_id")]
+    assert summary(text.replace("order_id", "string(order_id)"), tools) == []
+
+
+def test_a_tool_that_takes_no_other_fields():
+    tools = [{"name": "refund", "inputSchema": {"type": "object", "additionalProperties": False}}]
+    assert summary(ON_REFUND + "amount < 5", tools) == [("unknown-field", "amount")]
+
+
 def test_a_prefix_may_be_on_either_side():
     assert summary("event E = call mcp__shop__refund\nprotocol p = never(E)") == []
     assert summary(COVERED, [{"name": "mcp__shop__refund"}]) == []
@@ -135,6 +167,9 @@ def test_a_destructive_tool_needs_a_rule_that_can_refuse_it():
         ({"name": "db_drop_table"}, "destroys"),
         ({"name": "get_refund_status"}, "reads"),
         ({"name": "get_or_create_user"}, "unknown"),
+        ({"name": "find_and_delete"}, "destroys"),
+        ({"name": "drag_and_drop"}, "unknown"),
+        ({"name": "refund_status"}, "unknown"),
         ({"name": "update_list"}, "unknown"),
         ({"name": "mark_as_read"}, "unknown"),
     ],

@@ -54,6 +54,14 @@ def test_the_playwright_server(shared, tmp_path):
     assert [found.action for found in guard.call("browser_new_thing", {}).violations] == ["block"]
 
 
+def test_tools_that_disagree_on_the_type_of_an_id_share_no_rule(tmp_path):
+    tools = [
+        {"name": name, "inputSchema": {"properties": {"order_id": {"type": kind}}, "required": ["order_id"]}}
+        for name, kind in (("get_order", "string"), ("update_order", "string"), ("ship_order", "integer"))
+    ]
+    assert drafted(saved(tools, tmp_path), tmp_path).program.events["OrderChanged"].tools == ("update_order",)
+
+
 def test_tools_without_annotations_are_sorted_by_name_and_linked_by_id(tmp_path):
     parameters = {"type": "object", "properties": {"order_id": {"type": "integer"}}, "required": ["order_id"]}
     tools = [
