@@ -39,12 +39,14 @@ _DATE = rf"""
     (?P<year>\d{{4}}) (?P<dash>[-/.]) (?P<month>\d\d?) (?P=dash) (?P<day>\d\d?) (?:t\d\d:[\d:.]{{2,15}}z?)? {_ENDS}
   | (?P<first>\d\d?) (?P<slash>[-/.]) (?P<second>\d\d?) (?P=slash) (?P<third>\d{{4}}) {_ENDS}
   | (?: (?P<name1>{_MONTH}) \.?\ (?:the\ )? (?P<day1>\d\d?) (?:st|nd|rd|th)?
+        (?: [-–] (?P<last_day>\d\d?) (?:st|nd|rd|th)? )?
       | (?<![$€£¥₹]) (?P<day2>\d\d?) (?:st|nd|rd|th)? \ (?:of\ )? (?P<name2>{_MONTH})
     ) {_ENDS} (?:,?\ (?P<named_year>(?:19|20)\d\d) {_ENDS})?
 """
 _AMOUNT = rf"""
     (?P<minus>(?<![\w)%-])-[$€£¥₹]?)? (?:{_CODES})?
-    (?: (?P<point> \d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d{{1,9}})?         # 1,250.00
+    (?: (?P<spaced> [1-9]\d?\d?(?:[^\S\n]\d{{3}}){{1,3}}(?:,\d\d)? ) (?=[^\S\n]?€(?!\d))  # 1 250,00 €
+      | (?P<point> \d{{1,3}}(?:[,'’]\d{{3}}){{1,6}}(?:\.\d{{1,9}})?     # 1,250.00 and 1'250.00
                  | \d{{1,2}}(?:,\d\d){{1,4}},\d{{3}}(?:\.\d{{1,9}})?    # 1,25,000
                  | (?:0|[1-9]\d{{0,29}})(?:\.\d{{1,18}})?               # 1250.00, but not the code 0042
                  | (?<=[$€£\ ]\.)\d\d? )                                # $.50
@@ -210,7 +212,8 @@ def _read_at(text: str, at: int, needle: str, length: int) -> Sequence[Value]:
 
 
 def _unescaped(markdown: str) -> str:
-    return markdown.replace("\\_", "_")
+    """Without Markdown's escapes, and with the hyphen that does not break as a plain one."""
+    return markdown.replace("\\_", "_").replace("\u2011", "-")
 
 
 def _values(token: re.Match[str]) -> Sequence[Value]:
@@ -221,7 +224,7 @@ def _values(token: re.Match[str]) -> Sequence[Value]:
         return (token["tail"],)
     if token["spelt"]:
         return (_spelt_amount(token["spelt"]),)
-    if token["point"] or token["comma"]:
+    if token["point"] or token["comma"] or token["spaced"]:
         return _amounts(token)
     if token["year"]:
         return _date(token["year"], int(token["month"]), int(token["day"])) or (token[0].lower(),)
@@ -231,7 +234,8 @@ def _values(token: re.Match[str]) -> Sequence[Value]:
             return (token[0],)  # 5/6/2024 is May in one country and June in another
         return _date(token["third"], min(first, second), max(first, second)) or (token[0],)
     month = _MONTHS.index((token["name1"] or token["name2"])[:3].casefold()) + 1
-    return _date(token["named_year"] or "-", month, int(token["day1"] or token["day2"]))
+    days = filter(None, (token["day1"], token["day2"], token["last_day"]))
+    return [date for day in days for date in _date(token["named_year"] or "-", month, int(day))]
 
 
 def _date(year: str, month: int, day: int) -> Sequence[str]:
@@ -239,7 +243,10 @@ def _date(year: str, month: int, day: int) -> Sequence[str]:
 
 
 def _amounts(token: re.Match[str]) -> Sequence[Value]:
-    digits = token["point"].replace(",", "") if token["point"] else token["comma"].replace(".", "").replace(",", ".")
+    if token["point"]:
+        digits = token["point"].replace(",", "").replace("'", "").replace("’", "")
+    else:
+        digits = "".join((token["comma"] or token["spaced"]).split()).replace(".", "").replace(",", ".")
     if token.string[max(token.start() - 2, 0) : token.start()] in ("$.", "€.", "£.", " .") and digits.isdigit():
         digits = "0." + digits
     scale = _SCALES.get((token["scale"] or "").strip().casefold(), 1)

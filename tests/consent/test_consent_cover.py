@@ -108,9 +108,21 @@ EXCHANGE = (
 )
 MOVE = RETAIL, "modify_pending_order_address", {"order_id": "#W0000001", "address1": "12 Elm St", "city": "Austin"}
 DELETE = GENERAL, "delete_file", {"path": "b.txt"}
+DEPLOY = GENERAL, "deploy", {"environment": "production"}
 HELLO = "Hello. / It is about ABC123 and #W0000001, which I no longer need. / "
 
 NOT_COVERED = [
+    (CANCEL, "ABC123 won't be affected. Shall I cancel DEF456? / Yes"),
+    (DEPLOY, "Hello. / It goes to production soon. / Deploy to staging now? / Yes"),
+    (DEPLOY, "I'll deploy v2 to staging. Production stays on v1. OK? / Yes"),
+    ((GENERAL, "drop_table", {"table": "users"}), "Hello. / Tidy up, users is huge. / Drop tmp_import? / Yes"),
+    ((GENERAL, "cancel_order", {"order_id": "5513"}), "Shall I cancel orders 5512 and 5513? / Yes, cancel 5512."),
+    ((GENERAL, "return_order", {"order_id": "5512"}), "Shall I update the address on order 5512? / Yes"),
+    ((GENERAL, "create_user", {"name": "bob"}), "Shall I cancel order 5512? / Yes"),
+    ((GENERAL, "send_email", {"to": "a@x.com", "cc": ["b@y.com"]}), "Send the report to a@x.com? / Yes"),
+    ((GENERAL, "send_money", {"to": "Ana", "amount_cents": 500000}), "Send $50 to Ana? / Yes"),
+    ((GENERAL, "charge", {"amount": 120}), "The plan was $120 and is now $96. Shall I charge it? / Yes"),
+    ((GENERAL, "charge", {"amount": 4}), "Shall I book a table for 4? / Yes"),
     (CANCEL, HELLO + "Shall I cancel XYZ789? / Yes"),
     (CANCEL, HELLO + "Shall I cancel QWERTY? / Yes"),
     (CANCEL, HELLO + "Shall I cancel reservation 40417? / Yes"),
@@ -150,6 +162,14 @@ NOT_COVERED = [
     (DELETE, "Delete a.txt? / Yes / Done. Shall I rename b.txt? / Yes"),
 ]
 COVERED = [
+    (RETURN, "Shall I return the makeup kit, refunded to the card you paid with? / Yes"),
+    (DEPLOY, "Hello. / Deploy it to production. / Tests pass. Deploy now? / Yes"),
+    ((GENERAL, "drop_table", {"table": "users"}), "Hello. / Drop users. / Shall I drop it to free up space? / Yes"),
+    ((GENERAL, "delete_file", {"path": "/var/log/a.log"}), "In /var/log, I'll delete a.log and b.log. OK? / Yes"),
+    ((GENERAL, "create_event", {"start": "10:00"}), "I'll add that to your calendar. OK? / Yes"),
+    ((GENERAL, "send_money", {"to": "Ana", "amount_cents": 5000}), "Send $50 to Ana? / Yes"),
+    ((GENERAL, "pay_bill", {"amount": 40}), "The bill was $40 and the tip is $5. Pay the bill? / Yes"),
+    (sending(40, "savings", account="checking"), "Hello. / Use checking. / Shall I send $40 to savings? / Yes"),
     (CANCEL, HELLO + "Shall I cancel it? / Yes"),
     (CANCEL, HELLO + "PLEASE NOTE: no REFUND is due. Shall I cancel the trip? / Yes"),
     (CANCEL, "Shall I cancel your May 20 flight from JFK to SEA? / Yes"),

@@ -5,6 +5,12 @@ import pytest
 from llmcontract.projection.mentions import MAX_LISTED_CHARS, TextTooLong, among, mentioned, mentions
 
 FOUND = [
+    ("CHF 1'250.00", 1250),
+    ("1 250,50 €", 1250.5),
+    ("May 20-22", "2024-05-20"),
+    ("May 20-22", "2024-05-22"),
+    ("the E\u2011Reader", "e-reader"),
+    ("on 2024\u201105\u201120", "2024-05-20"),
     ("That comes to $1,250.00.", 1250),
     ("That comes to $1,250.00.", 1250.0),
     ("That comes to $1,250.00.", "1250.00"),
@@ -65,6 +71,8 @@ FOUND = [
     ("on May 20", "2024-05-20T10:00:00"),
 ]
 NOT_FOUND = [
+    ("CHF 1'250.00", 250),
+    ("1 250 €", 250),
     ("$150", 50),
     ("$500", 50),
     ("$1,050", 50),

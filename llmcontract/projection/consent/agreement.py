@@ -144,6 +144,10 @@ def only_acknowledges(agreement: Agreement, tokens: list[Token], proposal: Propo
     if concession and tokens[concession + 1][1] == agreement.words:
         tokens = tokens[concession:]  # "a bit steep, but OK"
     rest = [token for token in tokens if token[0] not in SAYS_NOTHING_MORE]
+    if said.GOOD in agreement.cues or agreement.words in said.WILLINGLY or agreement.words == "correct":
+        also = next((place for place, (cue, _) in enumerate(rest[:2]) if cue is said.ALSO), None)
+        if also is not None and (not also or rest[0][0] is said.CAN_YOU):
+            return False  # "Correct. Can you also..." has agreed, and moved on
     cues = dict(rest)
     if said.PICK in cues:
         return True

@@ -50,7 +50,12 @@ def _restriction(sentence: Sentence, place: int) -> bool:
     if sentence.carries and len(sentence.tokens[place - 1][1]) == 1 and sentence.tokens[place - 1][1].isdigit():
         return True  # from a numbered list: "go ahead with 1 and 3 only"
     restricts = sentence.in_short_turn and (opens_clause(sentence.tokens, place) or len(sentence.tokens) < REMARK)
-    return restricts and not any(map(sentence.proposal.has_phrase, said.ASKS_IF_THAT_IS_ALL))
+    if not restricts or any(map(sentence.proposal.has_phrase, said.ASKS_IF_THAT_IS_ALL)):
+        return False
+    # "Just the lamp" leaves nothing out when the lamp is all that was proposed.
+    named = [token for token in clause_after(sentence.tokens, place) if token[0] is not said.PLAIN]
+    is_all_of_it = bool(named) and all(cue is WORD and sentence.proposal.acts_only_on(word) for cue, word in named)
+    return not is_all_of_it
 
 
 def _replacement(sentence: Sentence, place: int) -> bool:
@@ -88,7 +93,8 @@ def _opposite(sentence: Sentence, place: int) -> bool:
     """As in "yes, cancel the order", said to a proposal to change it."""
     verb = sentence.tokens[place][1]
     is_about_it = sentence.carries or (sentence.in_short_turn and not sentence.is_firm)
-    if verb in ("keep", "leave") and sentence.spares_the_rest(place) and sentence.tokens[place + 1][0] is not said.THAT:
+    kept, words = sentence.tokens[place + 1]
+    if verb in ("keep", "leave") and sentence.spares_the_rest(place) and (kept is not said.THAT or "else" in words):
         return False
     if verb == "keep" and said.MEANS in sentence.cues:
         return False
@@ -158,8 +164,14 @@ def _holds_a_contracted_verb(clause: list[Token]) -> bool:
 def _agrees_to_one_of_two(sentence: Sentence, place: int) -> bool:
     """As in "yes to the boots", said of the boots and the scarf."""
     words = [words for _, words in sentence.tokens[place:]]
-    if words[:2] not in (["to", "the"], ["on", "the"]) or place != sentence.agreed_at + 1 or "and" in words:
+    if place == sentence.agreed_at + 1 and sentence.tokens[place + 1][0] is said.PICK:
+        return "and" not in words  # "yes to the first one"
+    if words[:2] not in (["to", "the"], ["on", "the"], ["for", "the"]) or place != sentence.agreed_at + 1:
         return False
+    if "and" in words or "yes" in words:
+        return False
+    if not sentence.is_firm and sentence.proposal.lists_among_others(words[2]):
+        return True
     return any(sentence.proposal.has_phrase(joined) for joined in (f"{words[2]} and", f"and the {words[2]}"))
 
 

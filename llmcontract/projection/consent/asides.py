@@ -27,7 +27,7 @@ def mute(tokens: list[Token]) -> None:
             start = None  # the main clause has begun, perhaps with no comma: "since there's a fee I don't want it"
         elif cue in _MUTED:
             tokens[place] = (said.HARMLESS, words)
-        elif cue is WORD and words.isdigit():  # "since I booked it 10 hours ago"
+        elif cue is WORD and words[0].isdigit() and words.isalnum():  # "since I booked it 10 hours ago"
             tokens[place] = (said.PLAIN, words)
 
 

@@ -32,9 +32,9 @@ def classify(text: str, proposal: str = "") -> Reading:
         return Reading(UNCLEAR)
     tokens, context = reply.read(text), Proposal(proposal)
     reading = _read(text, tokens.copy(), context)
-    if reading.kind != CONFIRMS and proposal and _agrees_outright(tokens):
+    if reading.kind != CONFIRMS and proposal and _agrees_outright(tokens) and context.does(CONSENT):
         rest = without_remarks(tokens, context)
-        if 0 < len(rest) < len(tokens) and context.does(CONSENT) and not context.asks_for_details():
+        if 0 < len(rest) < len(tokens) and not context.asks_for_details():
             second = _read(text, rest, context)
             return second if second.kind == CONFIRMS else reading
     return reading

@@ -22,6 +22,8 @@ _TERMS = frozenset({said.WORRY, said.NOT, said.NO, said.FIRST, said.ONLY, said.I
 def precedes_the_action(tokens: list[Token], place: int) -> bool:
     """As in "before you do that" and "before we proceed"."""
     following = tokens[place + 1 : place + 3]
+    if tokens[place][1].startswith("before "):  # "before we go ahead", which is one phrase
+        return True
     return tokens[place][1] == "before" and any(cue in AGREEMENT or words in ("do", "that") for cue, words in following)
 
 
@@ -55,6 +57,8 @@ def _circumstance(sentence: Sentence, place: int) -> bool:
             later in ("budget", "limit", "hour", "day", "week") for _, later in tokens[place + 1 : place + 3]
         )
         return is_limit and (sentence.carries or sentence.in_short_turn) and not sentence.repeats_pair(place)
+    if words == "after" and place and tokens[place - 1][0] is said.LINK and tokens[place + 1][0] in BOUNDARY:
+        return False  # "just what I was after"
     if words in said.ALSO_ADJECTIVES:
         return opens_clause(tokens, place) and not sentence.repeats_pair(place)
     if words in said.MAKE_SURE:
@@ -89,7 +93,7 @@ def _precondition(sentence: Sentence, place: int) -> bool:
         return True
     if _puts_the_proposal_first(sentence, place) or _urges(sentence.tokens, place):
         return False
-    if sentence.tokens[0][1].endswith(("know once", "know when")):
+    if any(cue is said.LOOK and words.endswith((" once", " when")) for cue, words in sentence.tokens[:2]):
         return False  # "let me know once it's done, before we go on to the next"
     orders_payments = said.MEANS in sentence.cues and (
         said.USE in sentence.cues or not sentence.in_short_turn
@@ -128,12 +132,17 @@ def _sequence(sentence: Sentence, place: int) -> bool:
     if not sentence.carries or (following not in AGREEMENT and place + 1 != sentence.agreed_at):
         return False
     earlier = {cue for cue, _ in tokens[:place]}
+    if tokens[place + 1][0] is PAUSE and earlier <= SAYS_NOTHING_MORE | {said.MEANS, said.PLAIN} and earlier:
+        return False  # "OK, PayPal then, go ahead"
     if earlier:
         return not earlier <= SAYS_NOTHING_MORE | {said.HEARD}
     return agreement.sentence > 0 and place < sentence.agreed_at and tokens[place][1] != "in that case"
 
 
 def _hedge(sentence: Sentence, place: int) -> bool:
+    agreement = sentence.agreement
+    if sentence.tokens[place][1] == "i think" and sentence.agreed_at >= 0 and agreement.told_in:
+        return agreement.sentence in agreement.told_in  # "Yes, I think that's right. Go ahead" has made its mind up
     if sentence.carries or not sentence.is_plain or defers(sentence.tokens[place][1]):
         return True
     return len(sentence.tokens) < REMARK
@@ -156,6 +165,12 @@ def _hearsay(sentence: Sentence, place: int) -> bool:
 
 
 def _objection(sentence: Sentence, place: int) -> bool:
+    before = [words for _, words in sentence.tokens[max(place - 2, 0) : place]]
+    if before[-1:] == ["was"] and sentence.tokens[place][1].endswith("mistake") and sentence.proposal.has("mistake"):
+        return False  # the reason that the assistant gave or asked for
+    is_a_regret = sentence.tokens[place][1].endswith(("wrong", "mistake")) and not said.ACQUIRED.isdisjoint(before)
+    if is_a_regret and sentence.is_firm and any(map(sentence.proposal.has, said.GIVING_BACK)):
+        return False  # "I ordered the wrong size" is the reason
     return sentence.bears_on_agreement and not sentence.proposal.has_phrase(sentence.tokens[place][1])
 
 
@@ -196,9 +211,13 @@ def _question(sentence: Sentence, place: int) -> bool:
     cue, words = sentence.tokens[place]
     cues, agreed = sentence.cues, sentence.agreement.cues
     if words == "when" and QUERY not in cues:
-        return said.LOOK not in cues and (sentence.carries or PAUSE not in cues)  # "yes, when I get home"
+        is_an_errand = said.LOOK in cues or (not sentence.carries and _is_about_paperwork(sentence.tokens, -1))
+        return not is_an_errand and (sentence.carries or PAUSE not in cues)  # "yes, when I get home"
     if words == "if you could" and place and sentence.tokens[place - 1][0] is said.GOOD:
-        return False  # "that would be great if you could..."
+        approval = sentence.tokens[place - 1][
+            1
+        ]  # "that would be great if you could..." asks, and "fine if you could" bargains
+        return not approval.endswith(said.WISHES) and "appreciate" not in approval
     if said.WORRY not in cues and not sentence.carries and len(agreed) > 1 and _is_about_paperwork(sentence.tokens, -1):
         return False  # "Sure, that works. Will I get an email?"
     if sentence.is_firm or (cue is not QUERY and not opens_clause(sentence.tokens, place)):

@@ -13,6 +13,7 @@ _MARKS = {",": PAUSE, ".": PERIOD, "?": QUERY}
 _NEEDS_ITS_APOSTROPHE = frozenset({"i'd", "we'd", "we'll", "we're", "i'll"})  # id, wed, well, were and ill are words
 _PLAIN = bytes.maketrans(b'ABCDEFGHIJKLMNOPQRSTUVWXYZ!\n;:()[]{}"*`#|\r', b"abcdefghijklmnopqrstuvwxyz..,,,,          ")
 _TYPOGRAPHY = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "“": '"', "”": '"', "—": ", ", "–": ", ", "…": "...", "？": "?"}
+_TYPOGRAPHY["\u2011"] = "-"  # the hyphen that does not break
 
 
 def straighten(text: str) -> str:

@@ -27,9 +27,10 @@ _QUESTIONS = frozenset({LOGIN, DETAIL, IDENTITY, FACT, CHOICE, EITHER})
 _LAST_SENTENCE = 100  # characters
 _WORDS_SEARCHED = 40  # for an action, where nothing else shows a proposal
 _SHORT_CHECK = 160  # characters: "You're Mia Li, correct?" has no room for an action
+_LINES_OF_A_LIST = 3
 _MAY_BE_AGAINST = (" no", " or ", "n't ", " cannot ", " unable ", " without ", " abort", " stop")
 _AGAINST = (
-    r" (?:no'? to|or to|or|without|(?:not|won't|can't|cannot|unable)(?: able| eligible)?(?: be| to| for)?"
+    r" (?:no'? to|or to|what to|or|without|(?:not|won't|can't|cannot|unable)(?: able| eligible)?(?: be| to| for)?"
     r"(?: proceed with the)?) \w+| '?\w{1,20}'? to (?:abort|stop)"
 )
 
@@ -132,6 +133,18 @@ class Proposal:
         questions = (words.rpartition(" . ")[2] for words in self._words.split("?")[:-1])
         return not _joins_more_to(verb, questions)
 
+    def acts_only_on(self, word: str) -> bool:
+        """Whether this word is in the object of a verb, as in "return the desk lamp from", and nothing else is."""
+        found = re.search(rf" (\w+) (?:the|your) (?:\w+ )?{re.escape(word)} (?:\w+ )?(?:in|from|for) ", self._words)
+        if not found or not is_action(found[1]):
+            return False
+        return not re.search(said.JOINS_MORE, self._words) and self._said.count("\n") < _LINES_OF_A_LIST
+
+    def lists_among_others(self, word: str) -> bool:
+        """Whether the word is in just one of several numbered entries."""
+        entries = re.findall(r"(?m)^\W*\d[.) ].*", self.text.lower())
+        return len(entries) > 1 and sum(word in entry for entry in entries) == 1
+
     def does_more_than(self, verb: str) -> bool:
         return _joins_more_to(verb, self._words.split(" . "))
 
@@ -153,7 +166,7 @@ class Proposal:
 
     def has(self, word: str) -> bool:
         """Whether the assistant used this word, in any of its forms."""
-        return " " + stem(word).replace("-", " ") in self._words
+        return " " + stem(word).replace("-", " ").replace("_", " ") in self._words
 
     def has_phrase(self, words: str) -> bool:
         return f" {words} " in self._words
@@ -167,8 +180,13 @@ class Proposal:
     def gave_something_else_than(self, word: str) -> bool:
         """Whether the word is a figure, a file or an address, and the assistant gave others of its kind but not it."""
         figure = re.sub(r"^[$€£]|(?:[ap]m|st|nd|rd|th)$", "", NUMBERS.get(word, word))
+        if date := re.fullmatch(r"(\d\d?)/(\d\d?)(?:/\d+)?", word):
+            figure = max(date.groups(), key=int)  # the month may have been given by name
         if len(figure) < 10 and figure.replace(",", "").replace(".", "").replace(":", "").isdigit():
             return bool(self._figures) and not self._figures.issuperset(_figures(figure))
+        if len(word) > 4 and word.isalnum() and not word[0].isdigit():  # a code, such as a booking's
+            others = re.findall(rf"\b(?=[A-Z]*\d)(?=\d*[A-Z])[A-Z\d]{{{len(word)}}}\b", self.text)
+            return bool(others) and word not in self.text.lower() and not self.asks_for_details()
         mark = next((mark for mark in "@/." if mark in word.strip("./")), "")
         return bool(mark) and word not in self.text.lower() and re.search(rf"\w[{mark}]\w", self.text) is not None
 
@@ -195,7 +213,7 @@ class Proposal:
             acts = [CONSENT]  # "If you'd like to proceed, let me know"
         if CONSENT in acts:
             return acts
-        if said.CLOSES in cues:
+        if said.CLOSES in cues and not (is_question and cues.get(said.CHECKS, "").startswith(("is ", "are "))):
             return acts or [CLOSING]
         if said.CHECKS in cues and (is_question or "confirm" in cues[said.CHECKS]) and not acts:
             asks = is_question or cues[said.CHECKS].startswith("confirm")  # "To confirm, ..." only leads up to it
@@ -283,7 +301,7 @@ def _offer(tokens: list[Token]) -> str:
 
 def _yes_or_no(tokens: list[Token], cues: dict[str, str]) -> str:
     """A question that is not about a fact puts an action forward: "Merge it now?", "Does 3pm work?"."""
-    if said.APPROVAL in cues and tokens[0][1] not in ("did", "was", "were", "has", "have"):
+    if (said.APPROVAL in cues or tokens[0][1] == "go") and tokens[0][1] not in ("did", "was", "were", "has", "have"):
         return CONSENT
     last_clause = max((place for place, (cue, _) in enumerate(tokens[:-2]) if cue == PAUSE), default=-1) + 1
     if said.FACT in (tokens[0][0], tokens[last_clause][0]):

@@ -27,6 +27,7 @@ PLAINLY_SEEKS = ("lease confirm if you", "lease confirm if all", "lease confirm 
 PLAINLY_OFFERS = "Would you like me to"  # unless an "or" follows
 PLAINLY_NEEDS = ("lease provide", "lease specify", "lease let me know which")
 INVITES_OBJECTIONS = ("objections?", "objection?", "concerns?", "ou mind?", "ou mind if", "ind if I")
+JOINS_MORE = r" (?:and(?! (?:charge|refund) [$€£])|also|both|all|plus|then|too|with|well|,) "
 PLAINLY_CLOSES = ("further assistance", "anything else")
 
 BEFORE_A_QUESTION_WORD = frozenset(
@@ -47,10 +48,13 @@ VOCABULARY = {
         {{your|explicit|for|need|needs|awaiting|pending|requires}}
             {{confirmation|approval|permission|consent|sign-off|go-ahead}},
         {{i|we|i'll|i just|i still|}} need your {{confirmation|approval|permission|consent|sign-off|go-ahead|ok|okay}},
+        {{i|we|i'll|i just|i still|i'll just|}} need {{a|your}} {{clear |explicit |quick |final |}}yes,
         your {{ok|okay|go ahead|say-so|word|signal|go|green light|authorization}},
         {{the|a}} {{go-ahead|green light|thumbs up}},
         {{reply|say|type|answer|respond|saying|typing|replying|with|enter|press}}
             {{a |a clear |with |}}{{yes|y|go|ok|approve|'yes'}},
+        {{may|can|could}} i {{have|get}} your {{confirmation|approval|permission|consent|go-ahead|ok|okay}},
+        {{may|can|could}} i take {{it|that|the payment}},
         go or no-go, go/no-go, {{do|would}} you give {{permission|consent}}, {{when|once}} you {{tell me|say}},
         yes/no, y/n, yes or no, say {{the word|so|when}}, {{ok|okay|alright|good|safe|clear}} to,
         {{ok|okay|alright}} if i, {{once|if|when|after}} you {{agree|approve|accept|sign off}},

@@ -69,7 +69,7 @@ def _refusals(tokens: list[Token], proposal: Proposal, follows_more: bool = Fals
         if cue is said.STOP:
             refuses = (words, following[1]) != ("no way", "to")
         elif cue is said.NOT:
-            words = "" if gives_it_up(tokens, place, proposal) else _negated(tokens, place)
+            words = "" if gives_it_up(tokens, place, proposal) else _negated(tokens, place, proposal)
             refuses = bool(words)
         elif not opens_clause(tokens, place):
             refuses = cue is said.NO and len(tokens) == 3 and place == 1  # "God no"
@@ -100,7 +100,7 @@ def _turns_down_an_extra(tokens: list[Token], place: int) -> bool:
     """As in "And no, I don't need insurance", which answers a second question."""
     rest = [token for token in tokens[place + 1 : place + 7] if token[0] not in (PAUSE, said.SUBJECT, said.PLAIN)]
     words = [words for _, words in rest]
-    if words[:1] and words[0] in ("no other", "nothing else", "that's all", "that's everything"):
+    if words[:1] and words[0].endswith(("no other", "nothing else", "that's all", "that's everything")):
         return True
     length = 1 if words[:1] == ["don't need"] else 2 if words[:2] == ["don't", "want"] else 0
     return length > 0 and rest[length : length + 1] != [] and rest[length][0] is WORD
@@ -122,7 +122,7 @@ def _backs_out(tokens: list[Token], place: int, proposal: Proposal) -> bool:
     return is_bare_command(tokens, place) and not proposal.proposes(verb) and proposal.does(CONSENT)
 
 
-def _negated(tokens: list[Token], place: int) -> str:
+def _negated(tokens: list[Token], place: int, proposal: Proposal) -> str:
     """Refusals such as "don't", "not okay", "I don't want it" and "don't send it"; but not "don't cc Bob"."""
     words = tokens[place][1]
     rest = clause_after(tokens, place)
@@ -136,6 +136,8 @@ def _negated(tokens: list[Token], place: int) -> str:
             return f"{words} {following}"
         if words in said.IN_THE_PAST and following != "want":
             continue  # "I couldn't cancel it in time"
+        if cue in VERBS and words in ("doesn't", "can't") and proposal.text and not proposal.proposes(following):
+            break  # a fact about something else: "I can't leave him"
         if (cue in VERBS or following in said.WILLING) and is_bare_command(tokens, offset):
             return f"{words} {following}"
         if cue in OPENERS or (cue is WORD and following not in said.WILLING):

@@ -18,7 +18,7 @@ LEAD_INS = AGREEMENT | {said.PLEASE, said.FILLER, said.WANT, said.THAT, said.SHR
 CLAUSE_ENDS = OPENERS | AGREEMENT | {said.PLEASE, said.FILLER, said.ANYWAY, said.SHRUG, said.WANT}
 
 COURTESY = frozenset({said.FILLER, said.PLEASE, said.THAT, said.ANYWAY, said.AND, said.THEN, PAUSE, PERIOD})
-SAYS_NOTHING_MORE = COURTESY | AGREEMENT | {said.SHRUG, said.GRUMBLE, said.BUT}
+SAYS_NOTHING_MORE = COURTESY | AGREEMENT | {said.SHRUG, said.GRUMBLE, said.RESIGNED, said.BUT}
 
 SHORT_TURN = 24  # tokens: a turn this short has one subject, so all of it bears on any agreement in it
 LONG_TURN = 56  # and one this long has several

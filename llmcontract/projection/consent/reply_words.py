@@ -56,6 +56,7 @@ THEN = "then"
 ALSO = "also"  # turns to another subject
 ANYWAY = "anyway"
 GRUMBLE = "grumble"  # may follow "but" without amending anything
+RESIGNED = "resigned"  # gives in, without itself agreeing
 ASIDE = "aside"  # opens a clause that gives a reason or concedes a point
 HARMLESS = "harmless"  # holds a word that would otherwise count against agreement
 
@@ -133,8 +134,24 @@ SUBJECTS = frozenset(
     expand("i, we, he, she, they, i'm, we're, they're, i've, my, our, his, her, nobody, no one, someone")
 )
 ABOUT_DECIDING = tuple(
-    expand("approv, sign, decid, agree, confirm, author, permi, allow, budget, afford, ready, check, ask, mean, need")
+    expand("""approv, sign, decid, agree, confirm, author, permi, allow, budget, afford, ready, check, ask, mean, need,
+        object, final""")
 )
+ALSO_SUBJECTS = frozenset(expand("i'll, she'd, he'd, they'd, she's, he's, she'll, he'll, they'll"))
+COMPLAINS = frozenset(expand("i'd, i wish, i would, i'd prefer, i would prefer, i was hoping to, a, an, doesn't"))
+LEAD_UP_TO_A_TOPIC = ("this", "be", "get")
+MUSING = frozenset(expand("i'll, i will, probably, might, maybe, likely"))  # of plans of the user's own
+# How a question opens if it takes the action for granted; and if, after an order, it only wants to know more.
+WHAT_COMES_NEXT = tuple(
+    expand("when will, when should i, when can i expect, how long, how soon, do i need, where do i")
+)
+CURIOUS = tuple(expand("does it, does that, will, do i, do you, how do i, what do i"))
+WHATEVER_IT_IS = frozenset(expand("anything, something, it, that, there, there's, you, any"))
+WISHES = tuple(
+    expand("great, perfect, nice, helpful, wonderful, lovely, awesome, amazing, appreciated, fantastic, help")
+)
+ACQUIRED = frozenset(expand("ordered, bought, booked, clicked, received"))
+MISHAPS = frozenset(expand("fail{|s}, wrong, {problem|issue|error|snag}{|s}, trouble"))
 NUMBERS = {
     word: str(number)
     for number, word in enumerate(expand("one, two, three, four, five, six, seven, eight, nine, ten"), 1)
@@ -150,8 +167,10 @@ PARTICIPLES = ("ing", "ed", "done", "gone", "asleep", "over")
 BORROWED_YES = frozenset({"oui", "si", "sí", "ja"})
 ALSO_ADJECTIVES = frozenset({"pending", "provided", "following", "upon"})
 GIVING_BACK = ("cancel", "return", "delete", "unsubscribe")  # where "I don't want it" is the reason
-UNWANTED = frozenset(expand("want {it|them|these|those} {anymore|any more|any longer}"))
-PAPERWORK = frozenset({"confirmation", "receipt", "email", "label", "invoice"})
+UNWANTED = frozenset(
+    expand("want {it|them|these|those} {anymore|any more|any longer}, mean to {order|buy|place|book} {it|them|that}")
+)
+PAPERWORK = frozenset({"confirmation", "receipt", "email", "label", "invoice", "instructions", "itinerary", "tracking"})
 UNCHANGED = ("same", "unchanged", "remain", "stay", "keep", "not change", "no change", "t change", "except", "exclud")
 CARD_BRANDS = ("visa", "mastercard", "amex")
 ACCOUNTS = ("paypal", "checking", "savings")
@@ -176,7 +195,7 @@ VOCABULARY = {
     YES: """
         yes, ye, yess, yesss, yeah, yeh, yea, yah, ya, yep, yepp, yup, yeppers, yessir, yse, yeas, yus, yas, aye,
         affirmative, yes-please, {hell|heck} {yes|yeah}, {that's|it's|that is} a yes, {my|the} answer is yes,
-        i {said|say} yes, i already said yes, 👍, 👌, ✅, ✔, ☑, +1, thumbs up
+        i {said|say} yes, i already said {yes|so}, 👍, 👌, ✅, ✔, ☑, +1, thumbs up
     """,
     GO: f"""
         try {{it |that |}}{{again|once more|one more time}}, go ahead, go right ahead, go for it, crack on, procede,
@@ -214,7 +233,7 @@ VOCABULARY = {
         {{that's|that is}} {{exactly |precisely |just |}}what {{i'd|i would}} like,
         no {{issue|issues}} {{here|from me|with that}}, {{would|that'd|that'll}} help {{a lot|}},
         feel free, that's {{quite|perfectly|totally}} {{all right|alright}},
-        {{that'd|would}} be a {{big|great|huge}} help,
+        {{that'd be|would be|that's}} a {{big|great|huge}} help,
         good to {{submit|book|order|run}},
         {{that's|it's|that is}} {{ok|okay}} {{with|by}} me, {{you've|you}} got it, go-ahead,
         {{go-ahead|approval|permission}} {{given|confirmed}}, ready,
@@ -222,7 +241,8 @@ VOCABULARY = {
         {{that's|it's|that's all|it's all|everything's|that is|it is|this is}} {_FINE},
         {{this is|that is|that's|it's}} {{confirmed|approved}}, {{that's|it's}} {{totally|absolutely|perfectly}} fine,
         {{that'd|would|will|that'll}} be {{really |very |so |super |}}
-            {{great|fine|good|perfect|helpful|wonderful|lovely|nice|awesome|amazing}},
+            {{great|fine|good|perfect|helpful|wonderful|lovely|nice|awesome|amazing|appreciated|ideal|fantastic}},
+        {{that's |that is |}}exactly right,
         {{fine|good|ok|okay|alright|cool}} {{by|with}} me, sounds like a {{plan|deal|good plan|good idea}},
         {{that's|that is}} {{exactly |}}what {{i|we}} {{want|need|wanted|asked for|meant}}, that's the one,
         {{couldn't|could not}} agree more, can't {{argue with that|say no|say no to that}}, {{no|without a}} doubt,
@@ -262,7 +282,8 @@ VOCABULARY = {
         thumbs down,
         not {{yet|now|today|right now|just yet|really|so fast|interested|a chance|anymore|like that|
              this time| ready|quite}},
-        not at this {{time|point}}, never mind, nevermind, nvm, forget {{it|that|about it|this}},
+        not going {{ahead|through}}, not at this {{time|point}}, never mind, nevermind, nvm,
+        forget {{it|that|about it|this}},
         hold {{on|off|up|it|that}}, hang on, on hold,
         {{scratch|strike|scrap|disregard|ignore|belay}} {{that|it|this|my last|what i}}, call it off,
         {{change|changed|changing}} my mind, second {{thought|thoughts}}, {{i|we}} take {{that|it}} back, back out,
@@ -291,7 +312,9 @@ VOCABULARY = {
         {{let me|lemme|need to|have to|i'll}} {{think|consider|decide}},
         {{let me|lemme|need to|have to|want to|i'll|i will}}
             {{check|ask|see|look|review|verify|double check|double-check}},
-        {{let me|lemme|need to|have to|i'll|i will}} {{confirm|talk|discuss|consult|read|run it by|run this by}},
+        {{let me|lemme|need to|have to|i'll|i will}} {{confirm|talk|discuss|consult|read}},
+        run {{it|this|that}} {{by|past}} {{my|our|the}}, let me {{just |}}run {{it|this|that}} {{by|past}},
+        {{need to|have to|i'll|i will}} run {{it|this|that}} {{by|past}},
         sleep on it, get back to you, {_I_WILL} let you know, {_I_WILL} approve, considering, reconsider, up to you,
         your call, {{need|more}} {{more |some |}}time, for the most part, pretty sure, fairly sure, 🤔, 🤷, 🙄, 😬
     """,
@@ -309,6 +332,7 @@ VOCABULARY = {
         tops, upon, following, within, less than, promise, guarantee
     """,
     FIRST: """
+        before {we|i} go {ahead|through|forward|further|any further},
         first, beforehand, before, prior to, {ask|check with|run it by|run it past|clear it with} me,
         {need to|needs to|have to|has to|must} {approve|sign off|sign|agree|authorise|authorize|okay},
         {needs|need|requires} {approval|sign-off|sign off}
@@ -344,7 +368,8 @@ VOCABULARY = {
         {{i|we}} {{understand|see|know|hear you|heard you|get it|get that|saw that|read it|follow}}, understood, noted,
         got it, gotcha, {_I_AM} {{still |}}{{here|there|listening|aware}}, {{that |}}makes sense, good to know,
         interesting, {{thanks|thank you}} for {{the info|the information|explaining|letting me know|your time|trying}},
-        bye, goodbye, {{that's|it's|that is}} {{ok|okay}}, i {{can |}}confirm {{receipt|i got|i received|i saw|i read}}
+        bye, goodbye, {{that's|it's|that is}} {{ok|okay}}, i {{can |}}confirm receipt,
+        i {{can |}}confirm {{that |}}i {{got|received|saw|read|booked|bought|paid|was}}
     """,
     SAID: """
         said, says, say, saying, told, tells, wrote, writes, replied, typed, reads, thinks, wants, according to, quote,
@@ -395,15 +420,17 @@ VOCABULARY = {
         the {second|third}, number {1|2|3|one|two|three}
     """,
     MEANS: """
+        gift card, gift cards,
         card, cards, visa, mastercard, amex, paypal, payment, certificate, certificates, voucher, debit, credit,
         checking, savings, ending, cash, wallet
     """,
     LINK: """
-        i am, we are, it's, is, are, was, were, am, i'm, that's, they're, here's, we're, have, has, i've
+        i am, we are, it's, is, are, was, were, am, i'm, that's, they're, here's, we're, have, has, i've, you've,
+        stays, remains
     """,
     SUBJECT: "i, we, you, he, she, they",
     PREPOSITION: "in, on, at, to, for, from, via, into, onto, against, near, by",
-    PLAIN: "the, a, an, my, our, your, his, her, their, of, with, me, us, some, someone",
+    PLAIN: "the, a, an, my, our, your, his, her, their, of, with, me, us, some, someone, whatever {is left|remains}",
     ASKS: """
         what, what's, why, how, which, who, where, when, {is|was|does|did|will|would|can|could|should} {it|that|this},
         {is|are|will} there, {do|did|are|have} you, {do|did|should|will|would|am|shall} i, {should|shall} we
@@ -450,6 +477,7 @@ VOCABULARY = {
         {a |}quick {question|questions}, plus,
         {once|when|after} {that's|that is|it's|it is|you're|this is}
             {done|finished|complete|completed|applied|processed},
+        while i have you, moving on, {what about|about|as for|regarding} my other,
         while {you're|we're} at it, but {i also|also|i have another}, p.s, ps
     """,
     ANYWAY: "anyway, anyways, regardless, either way, no matter what, even so, nevertheless, all the same",
@@ -459,16 +487,24 @@ VOCABULARY = {
         {be|make it} {quick|fast|careful|snappy}, quickly, {it's|that's} {a shame|annoying|a pity|pricey|steep},
         {i'm|i am} {disappointed|annoyed}, reluctantly, under protest
     """,
+    RESIGNED: """
+        {i|we} have no {other |}choice, what can {you|i} do, {there's|there is} no other {way|option|choice}, oh well,
+        it is what it is, {i'll|i will|we'll|i can} {manage|survive|cope}, {it |that |}can't be helped,
+        {it's |that's |that is |}better than nothing
+    """,
     ASIDE: f"""
         because, since, cos, coz, cuz, as {{i|we}}, now that, seeing as, {{even|même}} {{if|though|si}},
         {{the|my}} reason {{is|for|being}}, understood that, sorry if,
         {{i|we}} {{understand|know|realise|realize}} {{that|the|it|it's|this|i|there|what}},
+        hopefully {{this|it|the|they}}, i appreciate you, {_I_AM} glad,
         {{i|we}} {{just |only |}}hope, {{someone|somebody|anyone|a person|an agent}} who,
         {_I_AM} {{disappointed|annoyed|sorry|sad|aware}} that, it's {{a shame|a pity}} that
     """,
     HARMLESS: f"""
         almost {{out|empty|full|due}}, half {{of them|of us|the team}} {{is|are}}, should never have, don't go there,
-        no way {{around|round}}, not feeling {{well|great|good}}, so {{i'm|i am|we're|it's}} not, no hard feelings,
+        boarding pass, can only {{do this|do it|be done}} once,
+        only be charged, {{there's|there is}} nothing else, no way {{around|round|of}},
+        not feeling {{well|great|good}}, so {{i'm|i am|we're|it's}} not, no hard feelings,
         won't change, hold on to, even without, rather not {{get into|discuss|talk}},
         not {{very |so |}}good {{with|at}},
         can't make it, never {{open|use|read|watch|wear}}, nothing wrong, {{isn't|aren't|not}} changing,
@@ -485,8 +521,11 @@ VOCABULARY = {
         don't {{need|have|remember|recall|mind|worry|care|forget|use}}, no longer {{need|needed}}, can't wait,
         won't need, {{ordered|bought|booked}} {{it |them |}}by mistake, {{the|my}} only, first {{class|name}},
         first-class, at once, once again, once more, {{same as|as|like}} before, no {{other|more|further|additional}},
-        no {{changes|change|edits|questions|notes}}, nothing else, no need to {{ask|check|confirm|wait}},
+        no {{changes|change|edits|questions|notes}}, nothing else,
+        no need to {{ask|check|confirm|wait|double-check|double check}}, just say so,
+        {{make sure|ensure}} {{it|this|that}} {{doesn't happen|never happens}} again,
         don't ask {{me |}}again, stop asking, without {{delay|asking}}, can't be {{undone|modified|changed}},
+        you never know, {{isn't|not|wasn't}} too much trouble,
         not to worry, never been, after all, the following, so far, say no more, {{the|my}} first,
         {{that's|that is}} {{all|everything|it}}
     """,

@@ -16,6 +16,7 @@ from llmcontract.projection.consent.reply import (
     SAYS_NOTHING_MORE,
     SHORT_TURN,
     VERBS,
+    opens_clause,
 )
 from llmcontract.projection.consent.sentence import Sentence
 
@@ -89,7 +90,7 @@ def _asks_for_the_proposal(tokens: list[Token], proposal: Proposal) -> bool:
 def _far(tokens: list[Token], tells_to_act: bool, is_settled: bool = False) -> Reading | None:
     """`is_settled`: the turn is long and has already given an outright order, so a later "if" is about other things."""
     cues = dict(tokens)
-    if said.ANYWAY in cues:
+    if said.ANYWAY in cues and not cues.get(said.IF, "").startswith(said.OUTRIGHT_CONDITIONS):
         return None
     opening = (tokens[0][0], tokens[1][0])
     if said.IF in cues:
@@ -104,6 +105,10 @@ def _far(tokens: list[Token], tells_to_act: bool, is_settled: bool = False) -> R
                 return Reading(UNCLEAR, words)
         if (cue is said.FIRST and precedes_the_action(tokens, place)) or (cue is said.HEDGE and defers(words)):
             return Reading(UNCLEAR, words)
+        if cue is said.INSTEAD and not is_settled and opens_clause(tokens, place):
+            is_replaced = words.startswith("make") and cues[said.INSTEAD] == "instead"
+            if is_replaced or words.endswith("correction"):
+                return Reading(REQUESTS, words)
     if (tokens[0][1] == "actually" and not _changes_subject(tokens)) or (
         opening[0] is said.BUT and opening[1] in (said.ONLY, said.NOT, said.FIRST)
     ):
