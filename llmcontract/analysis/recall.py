@@ -130,6 +130,8 @@ class Recaller(Watcher):
         return self.rule.at_finish is not None and True not in self._version(number).finish_truths
 
     def is_lost(self, number: int) -> bool:
+        """Counts only go up."""
+
         def below(one: int, other: int) -> bool:
             return all(map(le, self._counts[one], self._counts[other]))
 

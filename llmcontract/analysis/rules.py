@@ -10,7 +10,7 @@ from llmcontract.analysis.logic import Context, constant, outcomes
 from llmcontract.analysis.model import Watcher
 from llmcontract.analysis.search import Goal
 from llmcontract.analysis.study import Study
-from llmcontract.compiler.program import Edge, Event, Term
+from llmcontract.compiler.program import Edge, Event, Term, is_counter
 
 _UNPREVENTABLE = {"user": "a user turn", "result": "a result", "error": "a failed result"}
 
@@ -50,6 +50,10 @@ def _is_switch(term: Term) -> bool:
         return term.value in ([], {}) or (
             bool(term.alias) and (isinstance(term.value, bool) or term.value in (None, ""))
         )
+    if any(each.op == "const" and each.alias and each.value == 0 for each in term.operands):
+        counts = (each.operands[0] for each in term.operands if each.op == "??")
+        if any(each.op == "memory" and is_counter(each.value) for each in counts):
+            return True  # a quota of nought
     known = constant(term) if any(operand.alias for operand in term.operands) else None
     return known is not None and isinstance(known.value, bool)
 
@@ -146,6 +150,11 @@ def _unhandled(study: Study, watcher: Watcher) -> Iterator[Finding]:
             f"which is {_UNPREVENTABLE[event.source]}: no guard can refuse it"
         )
         hint = f"give `?{event.name}` a branch in every state where it can arrive, if only back to the same state"
+        lacking = {
+            max(state, 0) for state, _, move in watcher.steps if (move.event, move.failure) == (event.name, "order")
+        }
+        if names := dict.fromkeys(filter(None, (watcher.state(state).name for state in sorted(lacking)))):
+            hint += f"; it has none in {listed(names)}"
         message += ", if calls of one tool overlap" * (not serial)  # which the agent can avoid
         span, rules = watcher.rule.span, (watcher.name,)
         yield showing.of(Finding("unhandled-event", "finding" if serial else "note", message, span, hint, rules=rules))

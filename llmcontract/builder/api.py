@@ -98,6 +98,7 @@ def review(workspace: Workspace, request: Request) -> Json:
     problems = [
         _problem(finding.severity, finding.message, finding.span, finding.hint)
         | {"turns": _dump(simulation.turns_of_test(contract, finding.witness))}
+        | {"mode": "observe" if finding.under else "enforce"}  # or other rules would refuse a step on the way
         for finding in analysis.findings
     ]
     problems += [{"severity": "note", "message": question, "place": "not decided"} for question in analysis.undecided]

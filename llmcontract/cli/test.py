@@ -47,3 +47,5 @@ def _show_coverage(name: str, coverage: list[Coverage], verbose: bool) -> None:
         for state, edge in each.missed[: _MISSED_SHOWN * verbose]:
             source = each.rule.automaton[state].name or f"state {state}"
             click.echo(printable(f"    {edge.span!r}: {edge.sign}{edge.label} from {source}"))
+        if verbose and len(each.missed) > _MISSED_SHOWN:
+            click.echo(f"    and {len(each.missed) - _MISSED_SHOWN} more")

@@ -186,6 +186,11 @@ def test_only_the_rules_that_lock_a_tool_are_blamed():
     assert (finding.rules, finding.tools) == (("one", "two"), ("a", "b"))
 
 
+def test_the_states_that_lack_a_branch_are_named():
+    (finding,) = findings(PAY + "event Turn = user\nprotocol p = rec Idle. Turn. rec Ready. Pay. Idle")
+    assert finding.hint.endswith("it has none in `Ready`")
+
+
 def test_a_long_circle_is_one_finding():
     text = "".join(f"event E{n} = call t{n}\nprotocol p{n} = precedes(E{n}, E{(n + 1) % 30})\n" for n in range(30))
     (finding,) = findings(text)

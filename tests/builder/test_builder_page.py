@@ -195,8 +195,15 @@ def test_a_held_call_can_be_approved_and_the_diagram_rewound(page):
     expect(held).to_contain_text("✓ approved")
 
 
-def test_a_finding_is_shown_in_place_with_its_conversation(page):
-    page.fill("#source", "event A = call a\nevent U = user\nprotocol p = rec X. U. A. X")
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "event U = user\nprotocol p = rec X. U. A. X",
+        "event R = result a\nprotocol p = R. end\nprotocol in_the_way = at_most(1, A) else ask",
+    ],
+)
+def test_a_finding_is_shown_in_place_with_its_conversation(page, rules):
+    page.fill("#source", f"event A = call a\n{rules}")
     expect(page.locator("#status")).to_contain_text("finding")
     expect(page.locator(".mark.is-finding").first).to_be_visible()
     page.get_by_role("button", name="Show me").first.click()

@@ -20,12 +20,12 @@ export function showProblems(problems, clean) {
   byId("note-list").replaceChildren(...notes.map(item));
 }
 
-function item({ severity, message, hint, place, start, end, turns }) {
+function item({ severity, message, hint, place, start, end, turns, mode = "enforce" }) {
   return element(
     "li",
     { className: `is-${severity}` },
     button(place, () => editor.select(start, end), { disabled: start === undefined, title: place }),
     element("span", {}, withCode(message), hint && element("span", { className: "quiet" }, " · ", withCode(hint))),
-    turns?.length && button("Show me", () => playScript(turns, "enforce")),
+    turns?.length && button("Show me", () => playScript(turns, mode)),
   );
 }
