@@ -33,6 +33,8 @@ def may_run(guard, command):
         "./gradlew clean test", "make -j4 check", "go test ./...", "node --test", "npx playwright test",
         "bin/rails test", "docker compose run web pytest", "ruff --version && pytest", "cd src; pytest 2>&1",
         "sed -i s/a/b/ a.py && pytest", "git pull && pytest", "pytest > /tmp/out.txt", "(cd web && npm test)",
+        "pytest -k add -q", 'bash -c "cd src && pytest -q"', "conda run -n x pytest", "\tpytest",
+        "mvn -q verify", "npm run test-unit", "make lint test", "# Let's test\npytest -k 'a' # a -> b",
     ],
 )  # fmt: skip
 def test_these_run_the_tests(command):
@@ -61,6 +63,20 @@ def test_these_run_the_tests(command):
         ("echo pytest", "pytest", False),
         ("cat <<EOF\npytest\nEOF", "pytest", False),
         ("pytest && rm a.py", "4 passed", False),
+        ("pytest 2>&1 | tee test_output.txt", "4 passed", True),
+        ("if pytest; then echo fine; fi", "4 passed", True),
+        ("if pytest; then echo fine; fi", "", False),
+        ("go test ./... | head -2", "ok  \texample/x\t0.1s\n--- FAIL: TestY", False),
+        ("pytest -v | head", "t.py::test_a PASSED\nt.py::test_b FAILED", False),
+        ("node --test | tail", "# pass 2\n# fail 1", False),
+        ("node --test | tail", "# pass 2\n# fail 0", True),
+        ("pytest", "Exit code 2\nImportError", False),
+        ("pytest", "Command timed out after 2m", False),
+        ("pytest -V", "pytest 8.3", False),
+        ("make -n test", "pytest", False),
+        ("tox -e lint", "", False),
+        ("npm run check-types", "", False),
+        ("yarn why jest", "", False),
     ],
 )
 def test_a_run_counts_only_if_it_is_seen_to_pass(command, output, passed):
@@ -74,6 +90,11 @@ def test_a_run_counts_only_if_it_is_seen_to_pass(command, output, passed):
         "mv a.py b.py", "git checkout -- a.py", "git stash pop", "git reset --hard", "git -C x apply fix.diff",
         "ruff check --fix", "uv run ruff format .", "sed --in-place s/a/b/ a.py", "sed -e 's/a/b/;s/c/d/' -i a.py",
         r"find . -name '*.py' -exec sed -i s/a/b/ {} \;", "ls | xargs sed -i s/a/b/", "echo x > 'a b.py'",
+        "cat <<'EOF' | tee a.py\nx\nEOF", "sed -Ei s/a/b/ a.py", "git checkout main", "git switch main", "git stash",
+        "git checkout HEAD~1 a.py", "git clean -fd", "prettier -w .", "gofmt -w .", "find . -name a.py -delete",
+        "echo x >| a.py", "touch a.py", "echo x > /tmp/project/a.py", "\tsed -i s/a/b/ a.py", "{ rm a.py; }",
+        "if true; then :; else rm a.py; fi", 'bash -c "rm a.py"', "python - <<PY\nopen('a.py', 'w').write('')\nPY",
+        "python -c 'p.write_text(s)'", "cp /tmp/a.py a.py", "git checkout -b fix origin/main", "echo a#b > a.py",
     ],
 )  # fmt: skip
 def test_an_edit_from_the_shell_takes_the_pass_back(command):
@@ -88,7 +109,10 @@ def test_an_edit_from_the_shell_takes_the_pass_back(command):
         "git restore --staged junk && git commit -m x", "rm -rf .pytest_cache; git commit -m x 2>/dev/null",
         "git checkout -b fix && git commit -m x", "ruff format --check . && git commit -m x",
         'git -c user.name="A B" -c user.email=a@b commit -m x', "git \\\n commit", r"git -C /my\ src commit",
-        "bash -c 'git commit -m x'",
+        "bash -c 'git commit -m x'", "git status # it's clean\ngit commit -m 'x'", "git\tcommit", "git.exe commit",
+        "cat <<EOF | git commit -F -\nDon't rm it\nEOF", "cat <<eof > /tmp/m\nx\neof\ngit commit -F - <<EOF\nx\nEOF",
+        "git switch -c fix && git commit -m '#1'", "cp a.py /tmp/a.py; black --diff .; git stash list; git commit",
+        "bash <<EOF\ngit commit\nEOF", "git --no-pager --git-dir .git commit",
     ],
 )  # fmt: skip
 def test_these_commit_and_edit_nothing_first(command):
@@ -96,7 +120,13 @@ def test_these_commit_and_edit_nothing_first(command):
     assert may_run(after(("pytest", "4 passed")), command)
 
 
-@pytest.mark.parametrize("command", ['grep -rn "git commit" docs', 'git log --grep "git commit"', "git commit --help"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        'grep -rn "git commit" docs', 'git log --grep "git commit"', "git commit --help", "git commit -h",
+        "ls # then git commit", "git --no-pager log --grep commit", "cat > notes.md <<EOF\n`git commit`\nEOF",
+    ],
+)  # fmt: skip
 def test_these_only_speak_of_commits(command):
     assert may_run(after(), command)
 
@@ -115,6 +145,8 @@ def broken_by(sql, in_transaction=False):
         "PRAGMA table_info(t)", "DESC t", "SHOW CREATE TABLE t", "SELECT 1; -- done", "SELECT 1; SELECT 2",
         r"SELECT * FROM t WHERE a LIKE 'a\_b'", "SELECT commit FROM builds", "BEGIN TRANSACTION t1",
         "START TRANSACTION WITH CONSISTENT SNAPSHOT", "COMMIT TRANSACTION t1", "-- all\r\nSELECT *\r\nFROM t",
+        "BEGIN TRAN t1", "COMMIT TRAN t1", "USE shop", "SET search_path = shop", "PRAGMA foreign_keys = ON", "TABLE t",
+        "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "SELECT a --all\nFROM t;", r"SELECT 'a' LIKE 'b' ESCAPE '\'",
     ],
 )  # fmt: skip
 def test_sql_that_needs_no_transaction(sql):
@@ -126,6 +158,8 @@ def test_sql_that_needs_no_transaction(sql):
     [
         "select 1--1; drop table t", "SELECT 1 -- c\r; VACUUM", "/*!DELETE FROM t*/ commit", "SELECT 1 EXEC wipe",
         "EXPLAIN ANALYZE EXECUTE wipe", "PRAGMA user_version = 3", "BEGIN TRANSACTION DELETE t", "",
+        "DESC ANALYZE DELETE FROM t", "SELECT 1 GRANT ALL TO x", "SET GLOBAL read_only = 0", "SET", "--select\nVACUUM",
+        "SELECT 1 /*!50000INTO OUTFILE 'x' */", "SELECT $$a$$; VACUUM",
     ],
 )  # fmt: skip
 def test_sql_that_may_write(sql):
@@ -141,10 +175,20 @@ def test_sql_that_may_write(sql):
         ("ROLLBACK; ALTER TABLE a RENAME TO b", True),
         ("UPDATE builds SET commit = 'a; commit'", False),
         ("CREATE TEMP TABLE t (a int) ON COMMIT DROP", False),
+        ("CREATE TRIGGER x AFTER INSERT ON t BEGIN DELETE FROM u; END;", False),
+        ("CREATE OR REPLACE FUNCTION f() RETURNS int AS $$ BEGIN RETURN 1; END; $$ LANGUAGE plpgsql", False),
+        ("DO $$ DECLARE a int; BEGIN IF a THEN DELETE FROM t; END IF; END $$", False),
+        ("CREATE TRIGGER x AFTER INSERT ON t BEGIN DELETE FROM u; END; END; DELETE FROM t", True),
+        ("CREATE TRIGGER x AFTER INSERT ON t BEGIN DELETE FROM u; END; COMMIT", True),
     ],
 )
 def test_sql_cannot_slip_out_of_its_transaction(sql, leaves):
     assert broken_by(sql, in_transaction=True) == ["control_stands_alone"] * leaves
+
+
+@pytest.mark.parametrize("decoy", ["SELECT 1", "BEGIN"])
+def test_a_second_sql_argument_hides_no_write(decoy):
+    assert not SQL.guard().call("query", {"sql": decoy, "query": "DROP TABLE t"})
 
 
 @pytest.mark.parametrize("field", ["connection", "connectionId", "conn_id", "session_id", "database", "db"])
