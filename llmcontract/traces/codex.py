@@ -1,6 +1,7 @@
 """Codex's session rollouts, and the events that `codex exec --json` prints."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,6 +24,7 @@ _INJECTED = re.compile(
 )
 _IDE_REQUEST = "## My request for Codex:"
 _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re.MULTILINE)
+_MCP_HEADER = re.compile(r"\AWall time: [\d.]+ seconds\nOutput:\n?")
 _FAILURES = (
     "apply_patch verification failed",
     "failed to parse function arguments",
@@ -48,6 +50,7 @@ class _Gatherer:
         self._transcripts: list[Transcript] = []
         self._delegated = False  # a subagent's session, whose prompts another agent wrote
         self._started: set[str] = set()
+        self._reported: set[str] = set()  # calls whose result came from an event
 
     def add(self, part: Json, envelope: Json) -> None:
         kind, payload = part.get("type"), part.get("payload", part)
@@ -60,18 +63,26 @@ class _Gatherer:
         elif kind in ("item.started", "item.completed"):
             self._add_exec_item(part["item"], transcript, finished=kind == "item.completed")
         elif kind == "response_item" or ("payload" not in part and messages.is_message(part)):
-            self._add_item(payload, transcript)  # `event_msg` lines only repeat these
+            self._add_item(payload, transcript)
             transcript.position += 1
+        elif kind == "event_msg" and (action := _action_in(payload)):
+            self._add_action(*action, transcript)
 
     def _begin(self, header: Json, is_header: bool) -> None:
         id = name_of(first(header, "id", "thread_id")) if is_header else ""
         self._started.clear()
+        self._reported.clear()
         if self._transcripts and (self._transcripts[-1].id == id or not self._transcripts[-1].position):
             return  # a resumed session repeats its own header, and a fork its parent's
         self._transcripts.append(Transcript("codex", id))
         self._delegated = isinstance(header.get("source"), dict) and "subagent" in header["source"]
 
     def _add_item(self, item: Json, transcript: Transcript) -> None:
+        if (id := name_of(item.get("call_id"))) in self._reported:
+            if item["type"].endswith("_output"):
+                self._reported.remove(id)
+            return
+        self._started.add(id)
         if item.get("role") == "user":
             if not self._delegated and (texts := _typed(Content(item["content"]).texts)):
                 transcript.user("\n".join(texts))
@@ -79,6 +90,16 @@ class _Gatherer:
             transcript.result(item.get("call_id"), *_outcome_of(item.get("output")))
         elif "role" in item or "call_id" in item or responses.is_item(item):  # the rest is Codex's own bookkeeping
             messages.read_message(item, transcript)
+
+    def _add_action(self, call: Call, output: Any, failed: bool, transcript: Transcript) -> None:
+        """Events mostly repeat items. They alone show what a script called, and whether an MCP tool failed."""
+        if not call.id or call.id not in self._started:
+            self._started.add(call.id)
+            transcript.assistant("", [call])
+        elif not call.tool.startswith("mcp__") or not transcript.is_open(call.id):
+            return
+        transcript.result(call.id, output, failed, call.tool)
+        self._reported |= {call.id} - {""}
 
     def _add_exec_item(self, item: Json, transcript: Transcript, finished: bool) -> None:
         kind, id = first(item, "type", "item_type"), name_of(item.get("id"))
@@ -102,6 +123,26 @@ class _Gatherer:
         return self._transcripts
 
 
+def _action_in(event: Json) -> tuple[Call, Any, bool] | None:
+    """The call that an event says has ended, its output, and whether it failed."""
+    item = event["item"] if event.get("type") == "item_completed" else event
+    kind, id = item.get("type"), name_of(first(item, "call_id", "id"))
+    failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code")) or item.get("success") is False
+    if kind in ("mcp_tool_call_end", "McpToolCall") and "tool" in (asked := item.get("invocation") or item):
+        output = first(item, "result", "error")
+        if isinstance(output, dict):
+            failed, output = failed or "Err" in output, output.get("Ok", output.get("Err", output))
+        failed = failed or (isinstance(output, dict) and bool(first(output, "isError", "is_error")))
+        return Call(f"mcp__{asked['server']}__{asked['tool']}", asked.get("arguments") or {}, id), output, failed
+    if kind == "CommandExecution" and item.get("source") != "user_shell":
+        words = item.get("command") or []
+        command = words[-1] if len(words) > 2 and words[-2] in ("-c", "-lc", "-Command") else shlex.join(words)
+        return Call("exec_command", {"cmd": command} if command else None, id), item.get("aggregated_output"), failed
+    if kind in ("patch_apply_end", "FileChange"):  # the patch itself is not kept
+        return Call("apply_patch", None, id), item.get("stderr" if failed else "stdout"), failed
+    return None
+
+
 def _typed(texts: list[str]) -> list[str]:
     """An editor puts its open files and selection before what the user asked."""
     return [text.split(_IDE_REQUEST)[-1].strip() for text in texts if not _INJECTED.match(text)]
@@ -111,8 +152,10 @@ def _outcome_of(output: Any) -> tuple[str, bool | None]:
     """A command that exits with a status other than 0 has failed."""
     if isinstance(output, dict) and "success" in output:
         return result_text(output.get("content")), output["success"] is False
-    text = result_text(output)
-    if isinstance(parsed := unquoted(text), dict) and isinstance(about := parsed.get("metadata"), dict):
+    text = _MCP_HEADER.sub("", result_text(output))
+    if isinstance(parsed := unquoted(text), list) and parsed and isinstance(parsed[0], dict) and "type" in parsed[0]:
+        return result_text(parsed), None  # an MCP tool's content blocks
+    if isinstance(parsed, dict) and isinstance(about := parsed.get("metadata"), dict):
         return text, bool(about.get("exit_code"))
     if status := _EXIT_CODE.search(text[:400].partition("Output:")[0]):
         return text, status[1] != "0"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.reader import PartFormat
-from llmcontract.traces.span_payloads import arguments_in, entries_in, tool_output_in
+from llmcontract.traces.span_payloads import arguments_in, entries_in, sent_as_user, shown, tool_output_in
 from llmcontract.traces.spans import Kind, Span, transcripts_of
 from llmcontract.traces.values import Json, first, name_of, seconds, unquoted
 
@@ -44,16 +44,18 @@ def _span_of(observation: Json, trace: Json) -> Span:
     model = first(observation, "model", "providedModelName", "provided_model_name")
     if span.kind == "model" and "embed" in str(model).lower():  # from before there was an EMBEDDING type
         span.kind = "other"
+    given, returned = shown(observation.get("input")), shown(observation.get("output"))
     if span.kind == "model":
         span.meta = {"model": model}
-        span.history = entries_in(observation.get("input"), "user")
-        span.reply = entries_in(observation.get("output"), "assistant")
+        span.history = entries_in(given, "user")
+        span.reply = entries_in(returned, "assistant")
     elif span.kind == "agent":
-        span.payloads = observation.get("input"), observation.get("output")
+        span.payloads = given, returned
     elif span.kind == "tool":
-        span.output, span.failed, answered = tool_output_in(observation.get("output"))
+        span.output, span.failed, answered = tool_output_in(returned)
+        span.as_user = sent_as_user(returned)
         id = name_of(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id")) or answered or None
-        span.call = Call(name_of(tool or observation.get("name")), arguments_in(observation.get("input")), id)
+        span.call = Call(name_of(tool or observation.get("name")), arguments_in(given), id)
         if observation.get("level") == "ERROR":
             span.output, span.failed = span.output or first(observation, "statusMessage", "status_message"), True
     return span

@@ -6,7 +6,7 @@ from typing import Any
 from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.messages import gemini
 from llmcontract.traces.reader import PartFormat
-from llmcontract.traces.span_payloads import arguments_in, entries_in, tool_output_in
+from llmcontract.traces.span_payloads import arguments_in, entries_in, sent_as_user, shown, tool_output_in
 from llmcontract.traces.spans import Kind, Span, transcripts_of
 from llmcontract.traces.values import Json, first, from_bedrock, name_of, seconds, unquoted
 
@@ -76,10 +76,10 @@ def _attributes(holder: Json) -> Json:
     """Dotted names and plain values, from OTLP's pairs, a nested object, or the columns of a data frame."""
     raw = unquoted(first(holder, "attributes", "tags", "fields"))
     if isinstance(raw, list):
-        return {pair["key"]: _otlp_value(pair.get("value")) for pair in raw}
+        return {pair["key"]: shown(_otlp_value(pair.get("value"))) for pair in raw}
     if raw is None:
         raw = {key.removeprefix("attributes."): holder[key] for key in holder if key.startswith("attributes.")}
-    return dict(_dotted(raw))
+    return {key: shown(value) for key, value in _dotted(raw)}
 
 
 def _dotted(nested: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -164,6 +164,7 @@ def _read_tool(span: Span, raw: Json, attributes: Json, events: list[tuple[Any, 
     if "gen_ai.tool.status" in attributes:  # Strands
         output = from_bedrock(unquoted(output))
     span.output, span.failed, id = tool_output_in(output)
+    span.as_user = sent_as_user(output)
     span.call = Call(name_of(name), arguments_in(args), name_of(first(attributes, *_CALL_ID)) or id or None)
     is_adk = _ADK_RESULT in attributes or "gcp.vertex.agent.event_id" in attributes
     if is_adk and not id and (response := unquoted(first(attributes, _ADK_RESULT, "gen_ai.tool.call.result"))):

@@ -7,12 +7,17 @@ from llmcontract.errors import LogError
 from llmcontract.projection.observation import Observation
 from llmcontract.traces import messages
 from llmcontract.traces.conversation import Transcript, Turn
-from llmcontract.traces.messages import gemini, langchain
+from llmcontract.traces.messages import gemini, langchain, pydantic_ai
 from llmcontract.traces.values import Json, first, from_repr, name_of, result_text, unquoted
 
 _HOLDERS = ("messages", "contents", "generations", "message", "input", "prompt", "output", "kwargs")
 
 Entries = list[Observation | Turn]
+
+
+def shown(payload: Any) -> Any:
+    """None for what OpenInference was told to hide."""
+    return None if payload == "__REDACTED__" else payload
 
 
 def entries_in(payload: Any, role: str) -> Entries:
@@ -88,6 +93,13 @@ def arguments_in(payload: Any) -> Any:
     return value
 
 
+def sent_as_user(payload: Any) -> str | None:
+    """The text that a pydantic-ai tool adds to its result, which reaches the model in the user's role."""
+    value = unquoted(payload) if "tool-return" in str(payload) else None
+    content = value.get("content") if isinstance(value, dict) and value.get("kind") == "tool-return" else None
+    return pydantic_ai.prompt_text(content) if content else None
+
+
 def tool_output_in(payload: Any) -> tuple[Any, bool | None, str]:
     """A tool's output without the message that some tracers leave around it: the output, its failure, its call's id."""
     value = unquoted(payload)
@@ -96,6 +108,8 @@ def tool_output_in(payload: Any) -> tuple[Any, bool | None, str]:
         kind, message = langchain.opened(inner) or ("", inner)
         if kind == "tool" or ("tool_call_id" in message and "content" in message):
             return message["content"], message.get("status") == "error" or None, name_of(message.get("tool_call_id"))
+        if value.get("kind") == "tool-return" and "return_value" in value:  # pydantic-ai's `ToolReturn`
+            return value["return_value"], None, ""
         if {"name", "response"} <= value.keys() <= {"id", "name", "response"}:
             return *gemini.outcome_of(value["response"]), name_of(value.get("id"))
         if isinstance(value.get("content"), list):

@@ -40,6 +40,7 @@ class Span:
     call: Call | None = None  # of a tool
     output: Any = None
     failed: bool | None = None
+    as_user: str | None = None  # more output, which later histories show in the user's role
     payloads: tuple[Any, Any] = (None, None)  # an agent's input and output, read only if no model's are known
     is_summary: bool = False  # it is made from those, so it omits what the assistant said on the way
     delegated: bool = False  # it ran inside a tool, as a subagent does
@@ -180,6 +181,7 @@ class _Writer:
             transcript.lacks.add("results")
         if not any(span.reply and not span.is_summary for span in spans):
             transcript.lacks.add("assistant")
+        transcript.lacks |= _withheld(transcript)
         return transcript
 
     def _start_tool(self, span: Span, call: Call) -> None:
@@ -194,6 +196,8 @@ class _Writer:
 
     def _end_tool(self, span: Span) -> None:
         id = self._running.pop(span)
+        if span.as_user is not None:
+            self._written["user", span.as_user.strip()] += 1
         if self._transcript.is_open(id):
             if span.output is None:
                 self._blank_results[id] = len(self._transcript.entries)
@@ -286,6 +290,17 @@ class _Writer:
         if written.tool in self._awaiting_span:  # answered, so no later span is of this call
             waiting = self._awaiting_span[written.tool]
             waiting[-_CANDIDATES:] = [call for call in waiting[-_CANDIDATES:] if call.id != written.id]
+
+
+def _withheld(transcript: Transcript) -> set[str]:
+    """With content capture off, some tracers keep the messages and leave them empty."""
+    turns = [entry for entry in transcript.entries if isinstance(entry, Turn)]
+    users = [entry.text for entry in transcript.entries if not isinstance(entry, Turn) and entry.source == "user"]
+    results = [entry.text for entry in transcript.entries if not isinstance(entry, Turn) and entry.source == "result"]
+    if not users or any(users):
+        return set()
+    shows = {"user": False, "assistant": any(turn.text for turn in turns), "results": not results or any(results)}
+    return {what for what, is_shown in shows.items() if not is_shown}
 
 
 def _ran_during(model: Span, tool: Span) -> bool:

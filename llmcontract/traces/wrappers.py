@@ -1,7 +1,7 @@
 """The one way into people's own records: look for what a format recognises, wherever it stands."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from llmcontract.errors import LogError
@@ -10,6 +10,7 @@ from llmcontract.traces.conversation import Transcript
 from llmcontract.traces.formats import FORMATS, MESSAGES, TABLE
 from llmcontract.traces.messages import responses
 from llmcontract.traces.reader import PartFormat, RecordFormat
+from llmcontract.traces.unread import Stray, result_problem, stray_problem, strays_in
 from llmcontract.traces.values import SHAPE_ERRORS, Json, explain, first, name_of, scalars, unquoted
 
 MAX_WRAPPER_DEPTH = 12
@@ -18,10 +19,10 @@ _SEARCHED = 1_000  # first elements of a list that must show a conversation, or 
 
 _REQUESTS = ("request", "input", "inputs", "prompt", "contents", "body", "params", "responses_create_params", "kwargs")
 _RESPONSES = ("response", "output", "outputs", "completion", "result", "reply", "answer", "new_items", "new_messages")
-_ONE_REPLY = re.compile("response|output|completion|result|reply|answer|assistant|^message$", re.IGNORECASE)
-# Messages under these keys did not happen: they instruct the model, or say what it should have done.
+_ONE_REPLY = re.compile("response|output|completion|result|reply|answer|assistant|^(message|resp?)$", re.IGNORECASE)
+# Messages under these keys instruct the model, say what it should have done, or repeat a graph's last step.
 _NOT_HISTORY = re.compile(
-    "tools$|functions$|system_?instruction|initial_state$|expected|reference|ground_truth|evaluation_criteria$",
+    "tools$|functions$|system_?instruction|initial_state$|expected|reference|ground_truth|evaluation_criteria$|writes$",
     re.IGNORECASE,
 )
 
@@ -35,6 +36,7 @@ class Found(NamedTuple):
     parent: Json
     meta: Json
     id: str = ""
+    strays: tuple[Stray, ...] = ()
 
 
 class Finder:
@@ -110,8 +112,9 @@ class Finder:
 
     def _find_in_object(self, record: Json, path: str, depth: int) -> list[Found]:
         members = {}
+        own = ("choices", "candidates") if messages.is_message(record) else ()  # read with the response as a whole
         for key, value in record.items():
-            nested = isinstance(value, dict | list | str) and not _NOT_HISTORY.match(key)
+            nested = isinstance(value, dict | list | str) and not _NOT_HISTORY.match(key) and key not in own
             if nested and (inside := self.find(value, f"{path}.{key}" if path else key, record, depth + 1)):
                 members[key] = inside
         found = [one for inside in members.values() for one in inside]
@@ -127,6 +130,9 @@ class Finder:
             ]
         if not found:
             return []
+        if len(found) == 1 and found[0].format is MESSAGES:
+            beside = strays_in({key: value for key, value in record.items() if key not in members})
+            found = [found[0]._replace(strays=(*found[0].strays, *beside))]
         meta = _meta_of(record)
         id = messages.conversation_key(record) or name_of(first(record, "id", "uuid", "trace_id", "run_id"))
         return [one._replace(meta=meta | one.meta, id=id if id and len(found) == 1 else one.id) for one in found]
@@ -150,7 +156,9 @@ class Finder:
             return None
         for reply in replies:
             history = _joined(history, reply)
-        return Found(MESSAGES, history, asked[0].path if asked else path, record, meta, asked[0].id if asked else "")
+        strays = tuple(stray for inside in members.values() for stray in inside[0].strays)
+        path, id = (asked[0].path, asked[0].id) if asked else (path, "")
+        return Found(MESSAGES, history, path, record, meta, id, strays)
 
     def read(self, found: Found) -> Iterator[Transcript | str]:
         """The conversations at one place, or what is wrong there."""
@@ -164,31 +172,34 @@ class Finder:
                 yield where + explain(error)
         else:
             parts = ((f"{found.path}[{index}]", part) for index, part in enumerate(found.value))
-            read = list(self.gather(found.format, parts))
-            if (stray := _calls_beside(found)) and not any(
-                isinstance(one, Transcript) and one.has_calls for one in read
-            ):
-                read.append(f"the tool calls are in {stray!r}, apart from the messages, so their order is unknown")
+            read = list(self.gather(found.format, parts, found.strays))
             for one in [problem for problem in read if isinstance(problem, str)][:1] or read:
                 if isinstance(one, Transcript):
                     one.meta = found.meta | one.meta | {key: found.meta[key] for key in found.meta.keys() & {"model"}}
                     one.id = (found.id or one.id) if len(read) == 1 else one.id
                 yield one
 
-    def gather(self, format: PartFormat, records: Iterable[tuple[str, Any]]) -> Iterator[Transcript | str]:
+    def gather(
+        self, format: PartFormat, records: Iterable[tuple[str, Any]], beside: Sequence[Stray] = ()
+    ) -> Iterator[Transcript | str]:
         """The problems among records, each given with its place, and then their conversations."""
-        gatherer, nothing = format.gatherer(), True
+        gatherer, nothing, strays = format.gatherer(), True, list(beside)
         for place, record in records:
             try:
                 if isinstance(record, LogError):
                     raise record
                 for part, envelope in _parts_in(record, format):
                     gatherer.add(part, envelope)
+                    if part is not envelope and format is MESSAGES:
+                        strays += strays_in({key: value for key, value in envelope.items() if value is not part})
             except (LogError, *SHAPE_ERRORS) as error:
                 nothing = False
                 yield f"{place}: {explain(error)}"
         try:
-            for transcript in gatherer.finish():
+            transcripts = gatherer.finish()
+            if strays and nothing and (problem := stray_problem(strays, transcripts := list(transcripts))):
+                raise LogError(problem)
+            for transcript in transcripts:
                 nothing = False
                 yield self._labelled(transcript) if format is MESSAGES else transcript
         except (LogError, *SHAPE_ERRORS) as error:
@@ -202,19 +213,20 @@ class Finder:
         if self.forced and transcript.format not in ("", self.forced):
             return f"these messages are {transcript.format}, not {self.forced}"
         transcript.format = transcript.format or self.forced or "openai-chat"
+        if problem := result_problem(transcript):
+            return f"conversation {transcript.id[:60]}: {problem}" if transcript.id else problem
         return transcript
 
 
 def _is_exchange(entry: RecordFormat | PartFormat, record: Json) -> bool:
     """Whether a response has the fields of its request beside its own."""
-    return entry is MESSAGES and any(isinstance(record.get(key), list) for key in ("messages", "input", "contents"))
+    keys = ("messages", "input", "contents")
+    return entry is MESSAGES and (any(isinstance(record.get(key), list) for key in keys) or bool(_run_by_sdk(record)))
 
 
-def _calls_beside(found: Found) -> str | None:
-    """Reading only the messages of such a record would pass it as clean."""
-    keys = ("tool_calls", "toolCalls", "function_calls", "intermediate_steps")
-    lists = (key for key in keys if isinstance(found.parent.get(key), list) and found.parent[key])
-    return next(lists, None) if found.format is MESSAGES else None
+def _run_by_sdk(response: Json) -> Any:
+    """When Gemini's SDK runs the functions itself, the response holds the whole history before its last message."""
+    return first(response, "automatic_function_calling_history", "automaticFunctionCallingHistory")
 
 
 def _meta_of(record: Json) -> Json:
@@ -254,7 +266,7 @@ def _reply_in(value: Any, meta: Json, text_too: bool) -> list[list[Any]]:
     value = unquoted(value)
     if isinstance(value, str):
         return [[{"role": "assistant", "content": value}]] if text_too else []
-    for reply in (value, *_enveloped(value)):
+    for reply in (value, *_enveloped(value, 3)):
         if isinstance(reply, dict) and messages.is_message(reply):
             if reply.get("model"):
                 meta.setdefault("model", reply["model"])

@@ -37,6 +37,9 @@ def read_message(message: Json, transcript: Transcript) -> None:
         body = message.get("parts")
     if role == "assistant":
         _read_assistant(message, body, transcript)
+    elif role == "tool" and "tool_responses" in message:  # AG2 joins parallel results into one message
+        for result in message["tool_responses"]:
+            _read_result(result, result.get("content"), transcript)
     elif role == "tool":
         _read_result(message, body, transcript)
     elif message.get("tool_calls"):

@@ -15,13 +15,15 @@ def is_message(value: Json) -> bool:
 def read_message(message: Json, transcript: Transcript) -> None:
     transcript.format = transcript.format or "pydantic-ai"
     transcript.note("model", message.get("model_name"))
-    answer = Content()
-    for part in map(plain, message["parts"]):
+    answer, parts = Content(), list(map(plain, message["parts"]))
+    # A tool may add a prompt to its result. A request that merges one run's results with the next prompt has no run.
+    may_be_tools = message.get("run_id") and any(part["part_kind"] == "tool-return" for part in parts)
+    for part in parts:
         kind, id, tool = part["part_kind"], part.get("tool_call_id"), part.get("tool_name")
         if message["kind"] == "request" and transcript.at is not None:
             transcript.at = seconds(part.get("timestamp")) or transcript.at
         if kind == "user-prompt":
-            transcript.user(_prompt_text(part["content"]))
+            transcript.user(prompt_text(part["content"]), "unclear" if may_be_tools else None)
         elif kind == "speech" and message["kind"] == "request":
             transcript.user(part.get("transcript") or "")
         elif kind == "speech":
@@ -43,7 +45,7 @@ def read_message(message: Json, transcript: Transcript) -> None:
         answer.write_assistant(transcript)
 
 
-def _prompt_text(content: Any) -> str:
+def prompt_text(content: Any) -> str:
     items = [content] if isinstance(content, str) else map(plain, content)
     texts = [
         item["content"] if isinstance(item, dict) and item.get("kind") == "text-content" else item for item in items
