@@ -76,6 +76,9 @@ def test_these_run_the_tests(command):
         ("make -n test", "pytest", False),
         ("tox -e lint", "", False),
         ("npm run check-types", "", False),
+        ("make test-data", "", False),
+        ("mvn verify -DskipTests", "BUILD SUCCESS", False),
+        ("./gradlew check -x test", "BUILD SUCCESSFUL", False),
         ("yarn why jest", "", False),
     ],
 )
