@@ -1,5 +1,7 @@
 """Samples of an Inspect log. `inspect_archive.py` opens the zipped form."""
 
+import math
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -7,10 +9,15 @@ from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.messages import chat
 from llmcontract.traces.messages.content import Content
 from llmcontract.traces.reader import RecordFormat
-from llmcontract.traces.values import Json, name_of, scalars
+from llmcontract.traces.values import Json, name_of, result_text, scalars, seconds
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _ATTACHMENT = "attachment://"
+# What Inspect's own agents say in the user's role, to keep the model going.
+_NUDGE = re.compile(
+    r"\s*(?:Please proceed to the next step using your best judgement|Your submission was incorrect\. Please proceed"
+    r"|The \S+ agent has completed its work\.$)"
+)
 
 
 def _is_sample(record: Json) -> bool:
@@ -32,23 +39,36 @@ def _read_sample(sample: Json, log: Json) -> Transcript:
     messages = _resolved(sample["messages"], attachments)
     unlisted = _unlisted_calls(sample.get("events") or [], messages)
 
-    def write_unlisted(after: str | None) -> None:
-        for event in _resolved(unlisted.pop(after, []), attachments):
+    retold: set[str] = set()  # a handoff repeats its agent's results in the user's role
+    last_said = -1
+
+    def write_unlisted(place: str | int) -> None:
+        for event in _resolved(unlisted.pop(place, []), attachments):
+            if isinstance(place, str):
+                retold.add(result_text(event.get("result")))
             transcript.assistant("", [Call(event["function"], event.get("arguments"), event.get("id"))])
             _write_result(event.get("id"), event.get("result"), event.get("error"), transcript)
 
     for transcript.position, message in enumerate(messages):
         if message["role"] == "assistant":
-            write_unlisted(None)
+            write_unlisted(last_said)
+            last_said = transcript.position
             _read_assistant(message, transcript)
         elif message["role"] == "tool":
-            write_unlisted(message.get("tool_call_id"))
+            write_unlisted(message.get("tool_call_id") or "")
             _write_result(message.get("tool_call_id"), message["content"], message.get("error"), transcript)
-        elif not message.get("tool_call_id"):  # with one, a user message carries the images of a result
+        elif not _is_inspects(message, retold):
             chat.read_message(message, transcript)
-    for after in list(unlisted):
-        write_unlisted(after)
+    for place in list(unlisted):
+        write_unlisted(place)
     return transcript
+
+
+def _is_inspects(message: Json, retold: set[str]) -> bool:
+    if message.get("tool_call_id"):  # it carries the images of a result
+        return True
+    text = result_text(message.get("content"))
+    return not message.get("source") and (text in retold or _NUDGE.match(text) is not None)
 
 
 def _reward(scores: Any) -> float | None:
@@ -66,18 +86,25 @@ def _resolved(value: Any, attachments: Json) -> Any:
     return {key: _resolved(item, attachments) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def _unlisted_calls(events: list[Json], messages: list[Json]) -> dict[str | None, list[Json]]:
-    """Calls that only the events show, as a subagent's do, under the id of the listed call that began before them."""
-    listed = {call.get("id") for message in messages for call in message.get("tool_calls") or ()}
-    unlisted: dict[str | None, list[Json]] = defaultdict(list)
-    after, stack = None, events[::-1]
+def _unlisted_calls(events: list[Json], messages: list[Json]) -> dict[str | int, list[Json]]:
+    """Calls that only the events show, as a subagent's and `submit` do.
+
+    Each stands under the id of the listed call that it ran in, or else the position of the assistant's last message.
+    """
+    said = {message.get("id"): at for at, message in enumerate(messages) if message["role"] == "assistant"}
+    listed = {call.get("id"): at for at, message in enumerate(messages) for call in message.get("tool_calls") or ()}
+    unlisted: dict[str | int, list[Json]] = defaultdict(list)
+    after, running, ends, stack = -1, "", math.inf, events[::-1]
     while stack:
         event = stack.pop()
-        if event.get("event") == "tool":
-            if event.get("id") in listed:
-                after = event.get("id")
-            else:
-                unlisted[after].append(event)
+        if event.get("event") == "model":
+            for choice in (event.get("output") or {}).get("choices") or ():
+                after = said.get(choice["message"].get("id") or "", after)
+        elif event.get("event") == "tool" and event.get("id") in listed:
+            after, running, ends = listed[event["id"]], event["id"], seconds(event.get("completed")) or math.inf
+        elif event.get("event") == "tool":
+            is_inside = running and (seconds(event.get("timestamp")) or 0) < ends
+            unlisted[running if is_inside else after].append(event)
         stack += (event.get("events") or [])[::-1]
     return unlisted
 

@@ -201,3 +201,36 @@ HIDDEN = {"input.value": "__REDACTED__", "output.value": "__REDACTED__"}
 )
 def test_content_that_a_tracer_withheld_is_lacking(log):
     assert read_one(log).lacks == {"user", "assistant", "arguments", "results"}
+
+
+def inspected(messages, *events):
+    def at(second):
+        return f"2026-01-01T00:00:0{second}+00:00"
+
+    tools = [
+        {"event": "tool", "id": id, "function": id, "result": "yes", "timestamp": at(start), "completed": at(end)}
+        for id, start, end in events
+    ]
+    return {"samples": [{"id": 1, "epoch": 1, "target": "", "messages": messages, "events": tools}]}
+
+
+def ran_in_inspect(tool):
+    return [said("", tool_calls=[{"id": tool, "function": tool, "arguments": {}}]), OK | {"tool_call_id": tool}]
+
+
+def test_inspects_submit_follows_the_results_and_turns_before_it():
+    messages = [*ran_in_inspect("test"), {"role": "user", "content": "yes"}, said("Done.")]
+    assert outline(inspected(messages, ("test", 1, 2), ("submit", 3, 4))) == [
+        *(("call", "test"), ("result", "ok"), ("user", "yes")),
+        *(("call", "submit"), ("result", "yes"), ("assistant", "Done.")),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["yes", "\nPlease proceed to the next step using your best judgement.\n", "The sub agent has completed its work."],
+)
+def test_what_inspect_says_in_the_users_role_is_not_the_user(text):
+    messages = [HI, *ran_in_inspect("transfer_to_sub"), {"role": "user", "content": text}]
+    found = outline(inspected(messages, ("transfer_to_sub", 1, 4), ("rm", 2, 3)))
+    assert found == [("user", "hi"), ("call", "transfer_to_sub"), ("call", "rm"), ("result", "yes"), ("result", "ok")]
