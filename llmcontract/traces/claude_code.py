@@ -127,7 +127,7 @@ def _was_typed(line: Json) -> bool:
 
 
 def _spoken(text: str) -> str:
-    if text.startswith(_NOTICES):
+    if text.startswith(_NOTICES) or text == "Tool loaded.":  # it stands beside the result of a tool search
         return ""
     if text.startswith("<command-message>"):  # a slash command that prompts the model, as against a local one
         return " ".join(_COMMAND.findall(text)).strip()

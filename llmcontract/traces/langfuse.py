@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from llmcontract.errors import LogError
 from llmcontract.traces.conversation import Call, Transcript
 from llmcontract.traces.reader import PartFormat
 from llmcontract.traces.span_payloads import arguments_in, entries_in, sent_as_user, shown, tool_output_in
@@ -22,7 +23,13 @@ def _is_observation(value: object) -> bool:
 
 def _is_trace(value: Json) -> bool:
     observations = value.get("observations")
-    return isinstance(observations, list) and any(map(_is_observation, observations))
+    return isinstance(observations, list) and (
+        any(map(_is_observation, observations)) or ("htmlPath" in value and _are_ids(observations))
+    )
+
+
+def _are_ids(observations: list[object]) -> bool:
+    return any(isinstance(observation, str) for observation in observations)
 
 
 def _span_of(observation: Json, trace: Json) -> Span:
@@ -67,6 +74,8 @@ class _Gatherer:
 
     def add(self, part: Json, envelope: Json) -> None:
         if _is_trace(part):
+            if _are_ids(part["observations"]):
+                raise LogError("this trace has only the ids of its observations; export the observations themselves")
             trace = part.get("trace") or part
             self._spans += (_span_of(observation, trace) for observation in part["observations"])
         else:

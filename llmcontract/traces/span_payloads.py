@@ -90,7 +90,8 @@ def arguments_in(payload: Any) -> Any:
         return payload
     if isinstance(value.get("kwargs"), dict) and ("input_str" in value or value.get("args") == []):
         return value["inputs"] if isinstance(value.get("inputs"), dict) else value["kwargs"]
-    return value
+    is_positional = value.keys() == {"args", "kwargs"} and isinstance(value["args"], list)
+    return None if is_positional else value  # without their names, no rule can read them
 
 
 def sent_as_user(payload: Any) -> str | None:

@@ -234,3 +234,20 @@ def test_what_inspect_says_in_the_users_role_is_not_the_user(text):
     messages = [HI, *ran_in_inspect("transfer_to_sub"), {"role": "user", "content": text}]
     found = outline(inspected(messages, ("transfer_to_sub", 1, 4), ("rm", 2, 3)))
     assert found == [("user", "hi"), ("call", "transfer_to_sub"), ("call", "rm"), ("result", "yes"), ("result", "ok")]
+
+
+def test_claude_codes_note_beside_a_tool_search_is_not_the_user():
+    content = [{"type": "tool_result", "tool_use_id": "t", "content": "ok"}, {"type": "text", "text": "Tool loaded."}]
+    assert outline([{"type": "user", "message": {"role": "user", "content": content}}]) == [("result", "ok")]
+
+
+def test_arguments_traced_without_their_names_are_lacking():
+    tool = {"gen_ai.tool.name": "rm", "langfuse.observation.input": '{"args": ["a.txt"], "kwargs": {}}'}
+    assert "arguments" in read_one(traced(tool)).lacks
+
+
+def test_a_langfuse_trace_without_its_observations_is_an_error():
+    trace = {"id": "t", "htmlPath": "/t", "observations": ["o1"], "input": [HI], "output": said("Done.")}
+    found, [problem] = read({"data": [trace]})
+    assert found == []
+    assert "only the ids" in problem
