@@ -8,8 +8,10 @@ from typing import Any
 from llmcontract.contract import Contract
 from llmcontract.replay import Results, replay
 from llmcontract.replay.checking import Checker
-from llmcontract.traces import Conversation, observations_of
-from llmcontract.traces.conversation import Transcript
+from llmcontract.traces import Conversation
+from llmcontract.traces.live import transcript_of
+from llmcontract.traces.unread import result_problem, stray_problem, strays_in
+from llmcontract.traces.values import plain
 
 __all__ = ["assert_conforms"]
 
@@ -46,10 +48,12 @@ def assert_conforms(
 
 
 def _conversation_of(messages: Iterable[Any]) -> Conversation:
-    if isinstance(messages, Mapping):  # a request, or a graph's state
-        messages = messages.get("messages", [messages])
-    transcript = Transcript("messages", "0")
-    observations = observations_of(list(messages))
-    transcript.entries += observations
-    transcript.at = next((seen.at for seen in observations if seen.at is not None), None)
+    strays = []
+    if isinstance(messages, Mapping) and "messages" in messages:  # a request, or a graph's state
+        strays = strays_in({str(key): plain(value) for key, value in messages.items() if key != "messages"})
+        messages = messages["messages"]
+    transcript = transcript_of(messages if isinstance(messages, Mapping) else list(messages))
+    if problem := stray_problem(strays, [transcript]) or result_problem(transcript):
+        raise AssertionError(f"the conversation cannot be checked: {problem}")
+    transcript.format, transcript.id = "messages", "0"
     return transcript.conversation("<messages>", 0)

@@ -14,6 +14,10 @@ def observations_of(message: Any) -> list[Observation]:
 
     Raises `LogError` for anything that is not recognised, since it might hold a tool call.
     """
+    return transcript_of(message).observations()
+
+
+def transcript_of(message: Any) -> Transcript:
     transcript = Transcript()
     try:
         for one in message if isinstance(message, list | tuple) else (message,):
@@ -21,7 +25,7 @@ def observations_of(message: Any) -> list[Observation]:
             transcript.position += 1
     except SHAPE_ERRORS as error:
         raise LogError(f"the message cannot be read: {explain(error)}") from error
-    return transcript.observations()
+    return transcript
 
 
 def _read(message: Any, transcript: Transcript) -> None:
