@@ -136,6 +136,7 @@ def test_part_of_something_else_is_not_a_mention(text, value):
     [
         ("the desk lamp, please", "Desk Lamp", True),
         ("in basic economy", "basic_economy", True),
+        ("in economy", "basic_economy", False),
         ("Mr O’Neil", "O'Neil", True),
         ("at 101 Highway, NY", "101 Highway", True),
         ("at 1101 Highway", "101 Highway", False),

@@ -238,3 +238,7 @@ def test_a_reason_gives_the_values_that_failed(condition, reason):
 )
 def test_a_reason_keeps_a_value_short(value, shown):
     assert judge("v == null", {"v": value}).violations[0].reason == f"`v == null` is false (v is {shown})"
+
+
+def test_arguments_may_be_json_as_bytes():
+    assert judge("n == 2", b'{"n": 2}') and not judge("n == 2", b'{"n": 3}')

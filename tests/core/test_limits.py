@@ -147,3 +147,16 @@ def test_a_long_template_counts_for_its_length():
     assert Contract.parse(long + "protocol p = t(A)").rules == ("p",)
     with pytest.raises(ContractError, match="steps and terms"):
         Contract.parse(long + "protocol p = " + ".".join(["t(A)"] * 100))
+
+
+def test_extract_stops_at_its_limit(monkeypatch):
+    monkeypatch.setattr(limits, "EXTRACTED", 3)
+    guard = Contract.parse(EVENTS + 'require r on A = len(extract(s, "a")) > 0').guard()
+    assert guard.call("a", {"s": "aaa"}) and "limit of 3" in guard.call("a", {"s": "aaaa"}).feedback
+
+
+def test_registers_count_as_remembered_bytes(monkeypatch):
+    monkeypatch.setattr(limits, "REMEMBERED_BYTES", 100)
+    guard = Contract.parse(EVENTS + "protocol p per k = A(text as kept). B(text == $kept)").guard()
+    assert guard.call("a", {"k": 1, "text": "x" * 60})
+    assert "100 remembered bytes" in guard.call("a", {"k": 2, "text": "x" * 60}).feedback
