@@ -38,7 +38,7 @@ class SqliteStore(Store):
 
         try:
             self._create()
-            with closing(sqlite3.connect(self._path, self._timeout, isolation_level=None)) as database:
+            with closing(sqlite3.connect(self._path, timeout=self._timeout, isolation_level=None)) as database:
                 database.execute("BEGIN IMMEDIATE")
                 for statement in _SCHEMA:
                     database.execute(statement)

@@ -200,7 +200,7 @@ def test_every_kind_of_file(content, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'[{"name": "a"},\n]', "tools.json:2:1: this is not JSON"),
+        (b'[{"name": "a"},\n?]', "tools.json:2:1: this is not JSON"),
         (b"", "lists no tools"),
         (b'{"hello": 1}', "these are not tools"),
         (b'[{"name": 5}]', "tool 1: `name`"),
