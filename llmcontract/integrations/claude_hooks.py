@@ -39,7 +39,8 @@ MOST_CALLS_NOTED = 200  # in flight, and again lately finished
 _OPTIONAL = ("tool_use_id", "agent_id", "transcript_path", "agent_transcript_path", "last_assistant_message")
 _PERSON = "Claude Code's permission prompt"
 _TICKETS_KEPT = 32
-_POLLS, _POLL_SECONDS = 6, 0.05
+# A busy machine needs the longer wait. It holds the store, so each call in flight gets it only once.
+_FIRST_POLLS, _LATER_POLLS, _POLL_SECONDS = 40, 6, 0.05
 _SCHEDULED_CHARACTERS = 900  # Claude Code clips the prompts that it lists
 
 
@@ -100,7 +101,7 @@ def _checked(event: Any) -> Json:
 
 
 class _Session:
-    """One transaction's view of a session. docs/integrations/claude-code.md describes the notes."""
+    """One transaction's view of a session."""
 
     def __init__(self, guard: ManagedGuard, notes: Json) -> None:
         self._guard, self._notes = guard, notes
@@ -170,7 +171,10 @@ class _Session:
         """An earlier call may have been refused just now. No event says so, and the transcript lags."""
         own = [id for id, each in self._calls.items() if id != call["id"] and each["agent"] == event.get("agent_id")]
         if own and os.path.isfile(_transcript_of(event)) and self._guard.rests_on(call | self._doubts(call), own):
-            for _ in range(_POLLS):
+            polls = _LATER_POLLS if all("awaited" in self._calls[id] for id in own) else _FIRST_POLLS
+            for id in own:
+                self._calls[id]["awaited"] = True
+            for _ in range(polls):
                 time.sleep(_POLL_SECONDS)
                 self._settle(event, ended=False)
                 if self._calls.keys().isdisjoint(own):

@@ -132,6 +132,17 @@ def test_a_call_that_rests_on_one_with_no_result_waits_for_the_transcript(claude
     assert decision(claude.pre("drop_table")) == decided
 
 
+def test_a_slow_transcript_is_waited_for_at_length_but_only_once(claude, monkeypatch):
+    claude.write("user", "Tidy up")
+    claude.pre("backup")
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    claude.run("drop_table")
+    assert sum(pauses) == pytest.approx(2)
+    claude.run("drop_table")
+    assert sum(pauses) == pytest.approx(2.3)
+
+
 def test_a_call_waits_for_the_transcript_to_show_that_an_approval_was_refused(claude, monkeypatch):
     claude.write("user", "Pay them")
     claude.run("pay", {"amount": 1})
