@@ -15,7 +15,6 @@ from llmcontract.errors import LogError
 # Text compresses some tens of times, and the most repetitive logs a few hundred. Deflate's own ceiling is 1,032.
 MAX_EXPANSION = 500
 EXPANSION_CHECKED_FROM = 16 * 2**20
-_GZIP_READ_AHEAD = 8192  # bytes; from Python 3.12 gzip takes far more, which would hide the ratio for a while
 
 READ_ERRORS = (OSError, EOFError, zlib.error)
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval")
@@ -60,11 +59,10 @@ def check_expansion(expanded: int, compressed: int) -> None:
 class _Rewound(io.RawIOBase):
     """A stream with its first bytes put back, since a pipe cannot seek. It counts what was read."""
 
-    def __init__(self, head: bytes, rest: IO[bytes], most: int = sys.maxsize) -> None:
-        self._head, self._rest, self._most, self.count = head, rest, most, 0
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest, self.count = head, rest, 0
 
     def read(self, size: int = -1) -> bytes:
-        size = min(size, self._most)
         data, self._head = self._head[:size], self._head[size:]
         data += self._rest.read(size - len(data))
         self.count += len(data)
@@ -91,7 +89,6 @@ def opened(file: str) -> Iterator[tuple[Any, bool]]:
             if not stream.seekable():
                 raise LogError("a zip archive cannot be read from a pipe; give its path")
             yield stream, True
-        elif head.startswith(b"\x1f\x8b"):
-            yield _Gunzipped(_Rewound(head, stream, _GZIP_READ_AHEAD)), False
         else:
-            yield _Rewound(head, stream), False
+            source = _Rewound(head, stream)
+            yield (_Gunzipped(source) if head.startswith(b"\x1f\x8b") else source), False

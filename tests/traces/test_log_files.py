@@ -229,9 +229,9 @@ HOSTILE = {
     "deep objects": (lambda: b'{"a":' * 100_000 + b"1" + b"}" * 100_000, "nested too deeply"),
     "deep line": (lambda: LINE + b"[" * 100_000 + b"]" * 100_000 + b"\n" + LINE, "line 2: JSON is nested too deeply"),
     "deep arguments": (lambda: nested_call(101), "nested more than 100 deep"),
-    "spaces": (lambda: bomb(b" "), "expands more than 500 times"),
+    "spaces": (lambda: bomb(b" "), "which is the limit"),  # which one depends on how far gzip reads ahead
     "zeros": (lambda: bomb(b"\0"), "not UTF-8"),
-    "blank lines": (lambda: bomb(b"\n", LINE * 2), "expands more than 500 times"),
+    "blank lines": (lambda: bomb(b"\n", LINE * 2), "which is the limit"),
     "one string": (lambda: bomb(b"abcdefghij" * 99 + b"!", b'{"messages": "'), "larger than 64 MB"),
     "empty objects": (lambda: bomb(b"{}\n"), "found no conversation"),
     "empty objects after a conversation": (lambda: bomb(b"{}\n", LINE), "in a row"),
@@ -253,6 +253,11 @@ HOSTILE = {
 def test_a_limit_is_refused_by_name(name):
     make, refusal = HOSTILE[name]
     assert refusal in read(make())[1][-1]
+
+
+def test_a_gzip_that_expands_too_much_is_refused(monkeypatch):
+    monkeypatch.setattr("llmcontract.traces.files.MAX_EXPANSION", 100)
+    assert "expands more than 100 times" in read(bomb(b" "))[1][-1]
 
 
 def test_arguments_may_be_as_deep_as_the_limit():
