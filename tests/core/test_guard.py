@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import PurePosixPath
+from types import MappingProxyType
 from uuid import uuid4
 
 import pytest
@@ -419,6 +420,24 @@ def test_of_calls_without_ids_only_the_latest_can_have_a_result():
     guard.result(None, "first")
     guard.result(None, "second")
     assert guard.call("b")
+
+
+@pytest.mark.parametrize("name", ["mcp__rm", "mcp__fs__", "mcp____rm"])
+def test_half_a_prefix_names_no_server(name):
+    guard = Contract.parse("event E = call *\nrequire r on E = @server == null and @tool == name").guard()
+    assert guard.call(name, {"name": name})
+
+
+def test_no_arguments_are_an_empty_object_and_a_mapping_is_read():
+    guard = guard_of("require r on A = @args == {}\nrequire s on B = n == 1")
+    assert guard.call("a") and guard.call("b", MappingProxyType({"n": 1}))
+
+
+def test_allowed_tools_hides_a_tool_whose_event_cannot_be_evaluated():
+    guard = guard_of("remember n = n on A\nevent Go = call go where $n > 0\nprotocol p = at_most(5, Go)")
+    assert guard.allowed_tools(["go"]) == []
+    guard.call("a", {"n": 1})
+    assert guard.allowed_tools(["go"]) == ["go"]
 
 
 def test_a_tool_name_must_be_a_string():
