@@ -227,7 +227,9 @@ class LangChain(App):
         from langchain_core.outputs import ChatGeneration, ChatResult
 
         class Scripted(BaseChatModel):
-            _llm_type = "scripted"
+            @property
+            def _llm_type(self):
+                return "scripted"
 
             def bind_tools(self, tools, **_):
                 return self
