@@ -81,6 +81,7 @@ def test_what_happened_and_could_not_be_kept_refuses_every_later_guarded_call(mo
     guard.call("a", id=1)
     assert guard.result(1, "x" * 101).violations[0].rule == "<limit>"
     restored = contract.guard(snapshot=guard.snapshot())
+    assert "limit of 100 remembered bytes" in restored.call("b").feedback
     assert not restored.call("b") and restored.allowed_tools(["b", "c"]) == ["c"]
 
 
