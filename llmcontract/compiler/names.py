@@ -79,6 +79,7 @@ class Names:
         self.budget = Budget()
         self.counted: dict[str, Span] = {}  # events under `times`
         self.used_lets: set[str] = set()
+        self._folded_lets: dict[str, Term] = {}  # those that come to a constant are written out only once
         self._shared: dict[object, tuple[int, object]] = {}
         self._outermost_read = _NOTHING_READ  # the lowest loop slot read in the term at hand; -1 for a register
 
@@ -158,6 +159,7 @@ class Names:
         if len(use.operands) != len(let.parameters):
             signature = f"({', '.join(parameter.text for parameter in let.parameters)})" if let.parameters else ""
             raise mistake(takes(name, len(let.parameters), len(use.operands)), use.span, f"write `{name}{signature}`")
+        self.budget.spend(use.span)  # writing one out is slower than a plain term
         self.used_lets.add(name)
         bindings = {
             parameter.text: Argument(operand, context.bindings)
@@ -166,8 +168,13 @@ class Names:
         inside = context._replace(bindings=bindings, within=(*context.within, name))
         if let.parameters:
             term = self.term(let.value, inside, depth + 1)
+        elif name in self._folded_lets:
+            term = self._folded_lets[name]
+            self.budget.spend(use.span, len(str(term.value)) // _CHARACTERS_PER_TERM)
         else:
             term = self._once(let, let.value, inside, depth + 1)
+            if term.op == "const" and not isinstance(term.value, list | dict):  # which are slow to measure
+                self._folded_lets[name] = term
         # A message about a field should name the field, whatever the contract calls it.
         return term if term.op in ("field", "key_field") else term._replace(alias=use.span.text[:200])
 

@@ -161,3 +161,9 @@ def test_registers_count_as_remembered_bytes(monkeypatch):
     guard = Contract.parse(EVENTS + "protocol p per k = A(text as kept). B(text == $kept)").guard()
     assert guard.call("a", {"k": 1, "text": "x" * 60})
     assert "100 remembered bytes" in guard.call("a", {"k": 2, "text": "x" * 60}).feedback
+
+
+def test_a_let_that_comes_to_a_constant_is_written_out_once():
+    lets = "let x0 = 1\n" + "".join(f"let x{n + 1} = x{n} + x{n}\n" for n in range(30))
+    guard = Contract.parse(EVENTS + lets + "require r on A = n == x30", set={"x0": 3}).guard()
+    assert guard.call("a", {"n": 3 * 2**30}) and not guard.call("a", {"n": 2**30})
