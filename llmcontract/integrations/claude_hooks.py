@@ -243,7 +243,7 @@ class _Session:
                 self._ran(id, call.get("tool", ""), call.get("args"))
                 self._guard.result(id, outcome.text, at=self._at)
                 self._note_finished(id)
-            elif (call["prompted"] and (outcome or ended)) or (outcome and transcript.DENIED.match(outcome.text)):
+            elif (call["prompted"] and (outcome or ended)) or (outcome and outcome.refused):
                 self._never_ran(id)
             elif outcome:  # interrupted, perhaps after it began: it stays counted
                 del self._calls[id]

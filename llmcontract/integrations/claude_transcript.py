@@ -17,7 +17,7 @@ from llmcontract.projection.observation import Observation
 TAIL_BYTES = 4_000_000
 
 # How Claude Code words the result of a call that a permission rule, a mode or another hook kept from running.
-DENIED = re.compile(
+_DENIED = re.compile(
     r"Permission (to use|for this) .{0,2000}? (has been|was) denied|Claude requested permissions to "
     r"|PreToolUse:\S+ hook (blocking )?error|Hook PreToolUse:\S+ denied|Auto mode is unavailable",
     re.DOTALL,
@@ -38,10 +38,21 @@ def said_since(path: str, cursor: list[Any] | None, prompt: str | None) -> tuple
 
 
 def outcomes(path: str, ids: list[str]) -> dict[str, Observation]:
-    """The results that the transcript shows for these calls."""
+    """The results that the transcript shows for these calls, with `refused` set where a call was kept from running."""
     marks = [json.dumps(id).encode() for id in ids]
     lines = [line for line in _tail(path, None)[0] if b"tool_result" in line and any(mark in line for mark in marks)]
-    return {seen.id: seen for seen in _observations(lines) if seen.source in ("result", "error") and seen.id in ids}
+    return {
+        seen.id: seen._replace(refused=_is_a_rejection(line) or bool(_DENIED.match(seen.text)))
+        for line in lines
+        for seen in _observations([line])
+        if seen.source in ("result", "error") and seen.id in ids
+    }
+
+
+def _is_a_rejection(line: bytes) -> bool:
+    """A person may refuse in any words, and so quickly that PermissionRequest never reaches us."""
+    decided = _parsed(line).get("permissionDecision")
+    return isinstance(decided, dict) and decided.get("decision") == "reject"
 
 
 def of_subagent(path: str, agent: str) -> str:

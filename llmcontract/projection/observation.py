@@ -16,4 +16,4 @@ class Observation(NamedTuple):
     message_index: int = 0  # position in the log's own list of messages
     call_index: int = 0  # position of a call in its message
     reading: str | None = None  # of a user turn whose consent is already known, such as a pressed button
-    refused: bool = False  # a guard of ours refused this call, so it never ran
+    refused: bool = False  # the call was refused, so it never ran

@@ -101,16 +101,17 @@ class Session:
     def stop(self, text="Done.", active=False, **fields):
         return self.send("Stop", last_assistant_message=text, stop_hook_active=active, **fields)
 
-    def write(self, role, content, path=None):
+    def write(self, role, content, path=None, **fields):
         path = path or self.transcript
         path.parent.mkdir(parents=True, exist_ok=True)
         content = [{"type": "text", "text": content}] if role == "assistant" else content
         with path.open("a") as file:
-            print(json.dumps({"type": role, "message": {"role": role, "content": content}}), file=file)
+            print(json.dumps({"type": role, "message": {"role": role, "content": content}, **fields}), file=file)
 
-    def write_result(self, text, call=None, is_error=True, path=None):
+    def write_result(self, text, call=None, is_error=True, path=None, **fields):
         id = (call or self.last)["tool_use_id"]
-        self.write("user", [{"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}], path)
+        block = {"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}
+        self.write("user", [block], path, **fields)
 
 
 class SdkSession(Session):

@@ -132,6 +132,13 @@ def test_a_call_that_rests_on_one_with_no_result_waits_for_the_transcript(claude
     assert decision(claude.pre("drop_table")) == decided
 
 
+@pytest.mark.parametrize(("decided", "dropping"), [("reject", "deny"), ("accept", "pass")])
+def test_a_refusal_in_a_persons_own_words_is_known_without_its_prompt(claude, decided, dropping):
+    claude.pre("backup")
+    claude.write_result("No.", permissionDecision={"decision": decided})
+    assert claude.run("drop_table") == dropping
+
+
 def test_a_slow_transcript_is_waited_for_at_length_but_only_once(claude, monkeypatch):
     claude.write("user", "Tidy up")
     claude.pre("backup")
