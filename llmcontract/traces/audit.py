@@ -5,20 +5,13 @@ from typing import Any
 
 from llmcontract.errors import LogError
 from llmcontract.projection.observation import Observation
-from llmcontract.traces.conversation import Conversation, Transcript
+from llmcontract.traces.conversation import Transcript, WholeTranscript
 from llmcontract.traces.reader import PartFormat
 from llmcontract.traces.values import Json, name_of
 
 _VERSION = 1
 _READINGS = (None, "confirms", "declines", "requests", "informs", "unclear")
 _OBSERVED = ("user", "assistant", "call", "result", "error")
-
-
-class WholeTranscript(Transcript):
-    """It holds all that a guard saw, so what is absent did not happen, and every rule can be checked."""
-
-    def conversation(self, file: str, index: int) -> Conversation:
-        return super().conversation(file, index)._replace(lacks=frozenset())
 
 
 def is_line(value: Json) -> bool:

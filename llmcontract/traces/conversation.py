@@ -177,6 +177,13 @@ class Transcript:
         return Conversation(file, index, self.id, self.format, meta, observations, frozenset(lacks), self.line)
 
 
+class WholeTranscript(Transcript):
+    """It holds all that a guard saw, so what is absent did not happen, and every rule can be checked."""
+
+    def conversation(self, file: str, index: int) -> Conversation:
+        return super().conversation(file, index)._replace(lacks=frozenset())
+
+
 def made_up_id(tool: str, earlier: int) -> str:
     """Depends only on the call's own message, so that a result read on its own arrives at the same id."""
     return f"{tool}#{earlier}"

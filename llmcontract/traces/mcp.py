@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from llmcontract.errors import LogError
-from llmcontract.traces.audit import WholeTranscript
-from llmcontract.traces.conversation import Call, Transcript
+from llmcontract.traces.conversation import Call, Transcript, WholeTranscript
 from llmcontract.traces.mcp_calls import Ledger, is_tool_result, outcome_of
 from llmcontract.traces.messages import conversation_key, time_of
 from llmcontract.traces.reader import PartFormat
