@@ -20,6 +20,7 @@ from llmcontract.syntax.source import Span
 from llmcontract.syntax.tree import Expr
 
 _CHARACTERS_PER_TERM = 100  # a long constant weighs as many terms, each time it is written out
+_TERMS_PER_TEMPLATE, _TEMPLATE_CHARACTERS_PER_TERM = 3, 20
 _NOTHING_READ = limits.EXPRESSION_DEPTH + 1
 _OTHER_SPELLINGS = {"True": "true", "False": "false", "None": "null"}
 _ALWAYS_THERE = {"const", "==", "!=", "<", "<=", ">", ">=", "in", "and", "or", "not"}
@@ -61,6 +62,13 @@ class Budget:
             message = f"written out, the contract grows past the limit of {limits.EXPANSION:,} steps and terms"
             raise LimitError(Diagnostic(message, span, "look for a template or `let` that uses another several times"))
 
+    def spend_on_constant(self, span: Span, value: Any) -> None:
+        self.spend(span, len(str(value)) // _CHARACTERS_PER_TERM)
+
+    def spend_on_template(self, span: Span, text: str) -> None:
+        """Set so that the limit is reached in about the same time by any route."""
+        self.spend(span, _TERMS_PER_TEMPLATE + len(text) // _TEMPLATE_CHARACTERS_PER_TERM)
+
 
 class Names:
     """The names of one contract."""
@@ -90,7 +98,7 @@ class Names:
         self.budget.spend(expr.span)
         match expr.op:
             case "const":
-                self.budget.spend(expr.span, len(str(expr.value)) // _CHARACTERS_PER_TERM)
+                self.budget.spend_on_constant(expr.span, expr.value)
                 return Term("const", (), expr.value, expr.span)
             case "name":
                 return self._name(expr, context, depth)
@@ -170,7 +178,7 @@ class Names:
             term = self.term(let.value, inside, depth + 1)
         elif name in self._folded_lets:
             term = self._folded_lets[name]
-            self.budget.spend(use.span, len(str(term.value)) // _CHARACTERS_PER_TERM)
+            self.budget.spend_on_constant(use.span, term.value)
         else:
             term = self._once(let, let.value, inside, depth + 1)
             if term.op == "const" and not isinstance(term.value, list | dict):  # which are slow to measure

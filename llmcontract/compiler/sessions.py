@@ -21,8 +21,6 @@ from llmcontract.syntax.diagnostics import Diagnostic, LimitError, Report, did_y
 from llmcontract.syntax.source import Span
 
 AT_MOST = "at_most"
-# What writing a template out costs of the budget, so that the limit is reached in about the same time by any route.
-_TERMS_PER_TEMPLATE, _CHARACTERS_PER_TERM = 3, 20
 
 
 class _Node:
@@ -220,7 +218,7 @@ class SessionCompiler:
             return None
         bindings = dict(zip(parameters, arguments, strict=True))
         text = self._templates[name].span.text
-        self._names.budget.spend(step.span, _TERMS_PER_TEMPLATE + len(text) // _CHARACTERS_PER_TERM)
+        self._names.budget.spend_on_template(step.span, text)
         words = Counter(re.findall(r"\w+", text))
         for parameter, argument in bindings.items():
             # As in `never(A)`, a parameter that is not used can only be there for the rule to see its event.
